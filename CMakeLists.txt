@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.22)
+project(allsync VERSION 0.1.0 DESCRIPTION "Typed, scoped collectives for C++20" LANGUAGES CXX)
+
+include(GNUInstallDirs)
+
+option(ALLSYNC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(ALLSYNC_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(ALLSYNC_BUILD_BENCH "Build the benchmarks" OFF)
+option(ALLSYNC_BUILD_TOOLS "Build the command-line tools" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/targets.cmake)
+include(cmake/install.cmake)
+
+if(ALLSYNC_BUILD_TESTS OR ALLSYNC_BUILD_EXAMPLES OR ALLSYNC_BUILD_BENCH)
+  include(cmake/development.cmake)
+endif()
+if(ALLSYNC_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(ALLSYNC_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+if(ALLSYNC_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,18 @@
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+
+add_library(bench_support STATIC options.cpp report.cpp)
+set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0) # nothing here is timed
+target_link_libraries(bench_support PRIVATE allsync_development nlohmann_json::nlohmann_json CLI11::CLI11)
+
+# allsync is built as users build it, and the hand-written baselines as well as they can be.
+set_source_files_properties(mpi_baselines.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno")
+
+foreach(mpi IN LISTS allsync_mpis)
+  add_executable(bench_${mpi} main.cpp collectives.cpp gradients.cpp mpi_baselines.cpp)
+  target_link_libraries(bench_${mpi} PRIVATE bench_support allsync_with_${mpi})
+  if(mpi STREQUAL "openmpi" AND TARGET Boost::mpi)
+    target_link_libraries(bench_${mpi} PRIVATE Boost::mpi)
+    target_compile_definitions(bench_${mpi} PRIVATE ALLSYNC_BENCH_BOOST)
+  endif()
+endforeach()

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+// What a careful user writes by hand. These are built with -O3 -march=native.
+namespace bench {
+
+/// The mean of a flat gradient buffer, in 1 MiB buckets that are scaled while they are in the cache. Nothing is packed.
+void mpi_bucketed_mean(std::span<float> gradients);
+
+} // namespace bench

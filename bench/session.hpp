@@ -1,0 +1,27 @@
+#pragma once
+
+#include "race.hpp"
+#include "report.hpp"
+
+#include <allsync/mpi.hpp>
+
+#include <cstddef>
+#include <string>
+
+namespace bench {
+
+/// What the benchmarks beside MPI share.
+struct session {
+  as::mpi::communicator world;
+  report results;
+  as::seconds budget; ///< For each row.
+};
+
+// Each adds one row.
+void time_allreduce(session& current, std::size_t bytes);
+void time_broadcast(session& current, std::size_t bytes);
+void time_direct_allreduce(session& current, std::size_t bytes);
+void time_direct_broadcast(session& current, std::size_t bytes);
+void time_gradients(session& current, const std::string& model);
+
+} // namespace bench

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+
+// Inputs whose right results are known, so that what is timed can be checked.
+namespace bench {
+
+inline float base_value(std::size_t index) { return static_cast<float>(static_cast<int>(index & 255) - 100); }
+
+/// Rank r holds (r + 1) times the base values.
+inline void fill(std::span<float> values, int rank) {
+  constexpr std::size_t period = 256;
+  for (std::size_t i = 0; i < values.size() && i < period; ++i) {
+    values[i] = base_value(i) * static_cast<float>(rank + 1);
+  }
+  for (std::size_t first = period; first < values.size(); first += period) {
+    std::copy_n(values.begin(), std::min(period, values.size() - first),
+                values.begin() + static_cast<std::ptrdiff_t>(first));
+  }
+}
+
+inline bool holds_multiple(std::span<const float> values, double factor) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!(std::abs(values[i] - base_value(i) * factor) <= std::abs(base_value(i) * factor) * 1e-5)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+} // namespace bench

@@ -1,0 +1,8 @@
+add_executable(digits digits/main.cpp)
+target_link_libraries(digits PRIVATE allsync_development)
+
+if(TARGET allsync::mpi)
+  add_executable(digits_mpi digits/main.cpp)
+  target_link_libraries(digits_mpi PRIVATE allsync_development allsync::mpi)
+  target_compile_definitions(digits_mpi PRIVATE DIGITS_WITH_MPI OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()

@@ -1,0 +1,19 @@
+#pragma once
+
+// The core and the threads engine. They need only the standard library.
+
+#include <allsync/collective/allgather.hpp>
+#include <allsync/collective/allocate.hpp>
+#include <allsync/collective/allreduce.hpp>
+#include <allsync/collective/barrier.hpp>
+#include <allsync/collective/broadcast.hpp>
+#include <allsync/collective/gather.hpp>
+#include <allsync/collective/reduce.hpp>
+#include <allsync/collective/reduce_scatter.hpp>
+#include <allsync/engine/threads/run.hpp>
+#include <allsync/scope/device_scope.hpp>
+#include <allsync/scope/name_scope.hpp>
+#include <allsync/scope/selectors.hpp>
+#include <allsync/scope/topology.hpp>
+#include <allsync/train/library_tensor.hpp>
+#include <allsync/train/model.hpp>

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <allsync/engine/host/library_memory.hpp>
+#include <allsync/engine/host/segment.hpp>
+#include <allsync/engine/host/transport.hpp>
+#include <allsync/engine/waiter.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+namespace allsync::host {
+
+/// Where the ranks of one host meet. A call is a series of steps, each a barrier, and each rank has two pages that it
+/// uses for odd and even steps in turn:
+///
+/// - before a step, a rank fills its own page for that step;
+/// - between that step and the next, all ranks may use all pages of that step;
+/// - after the next, the page is its owner's again.
+///
+/// A step's flag shares a cache line with the call's digest and the start of the page, so a tiny call costs one
+/// transfer of one line for each peer, checks included.
+class board {
+  struct flag {
+    std::uint64_t step;
+    std::uint64_t digest;
+  };
+  struct status {
+    std::uint64_t has_left;
+    std::uint64_t failed_step; ///< Only the first rank's is used, by all: the step at which a wait failed, or 0.
+  };
+
+public:
+  static constexpr std::size_t page_bytes = std::size_t{256} << 10;
+  /// Bytes of a page that lie before its first whole, unshared pair of cache lines.
+  static constexpr std::size_t lead_in = 128 - sizeof(flag);
+  static constexpr std::size_t page_stride = page_bytes + 2048;
+  static constexpr std::size_t part_bytes = 2 * page_stride;
+
+  board(std::shared_ptr<segment> memory, int rank, int size, const detail::timeout_setting& timeout, bool may_spin,
+        transport* messages)
+      : memory_(std::move(memory)), base_(memory_->data()), rank_(rank), size_(size), timeout_(&timeout),
+        may_spin_(may_spin), messages_(messages) {}
+  board(const board&) = delete;
+  board& operator=(const board&) = delete;
+  ~board() { leave(); }
+
+  /// The same on every rank of a host.
+  bool may_spin() const { return may_spin_; }
+
+  /// This rank's page for the coming step. It has room for `lead_in + page_bytes`.
+  std::byte* next_page() const { return page_of(rank_, step_ + 1); }
+  /// A rank's page for the step just made.
+  std::byte* page(int rank) const { return page_of(rank, step_); }
+
+  /// Makes a step, and tells whether every rank gave the same digest.
+  bool meet(std::uint64_t digest) {
+    flag& mine = flag_of(rank_, ++step_);
+    mine.digest = digest;
+    store(mine.step, step_);
+    bool agreed = true;
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != rank_) {
+        if (!has_arrived(peer)) {
+          wait_for(peer);
+        }
+        agreed = agreed && flag_of(peer, step_).digest == digest;
+      }
+    }
+    // A rank that gave up on this step has gone back to its program, and its memory can no longer be trusted.
+    if (load(status_of(0).failed_step) == step_) {
+      throw detail::wait_failure{detail::wait_failure::cause::peer_gave_up};
+    }
+    return agreed;
+  }
+
+  /// Tells the peers that this rank makes no more steps.
+  void leave() { store(status_of(rank_).has_left, 1); }
+
+private:
+  static std::uint64_t load(std::uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
+  static void store(std::uint64_t& word, std::uint64_t value) {
+    std::atomic_ref(word).store(value, std::memory_order_release);
+  }
+
+  std::byte* part_of(int rank) const { return base_ + static_cast<std::size_t>(rank) * part_bytes; }
+  flag& flag_of(int rank, std::uint64_t step) const {
+    return *reinterpret_cast<flag*>(part_of(rank) + (step & 1) * page_stride);
+  }
+  std::byte* page_of(int rank, std::uint64_t step) const {
+    return reinterpret_cast<std::byte*>(&flag_of(rank, step)) + sizeof(flag);
+  }
+  status& status_of(int rank) const { return *reinterpret_cast<status*>(part_of(rank) + part_bytes - 128); }
+
+  bool has_arrived(int peer) const { return load(flag_of(peer, step_).step) == step_; }
+
+  void wait_for(int peer) {
+    using phase = detail::waiter::phase;
+    detail::waiter pace(*timeout_, may_spin_);
+    while (!has_arrived(peer)) {
+      if (const phase now = pace.pause(); now >= phase::sleeping) {
+        look_around(now == phase::expired);
+      }
+    }
+  }
+
+  bool is_gone(int peer) const {
+    // A peer may arrive and then leave, so its arrival is read after its departure.
+    return (load(status_of(peer).has_left) != 0 ||
+            memory_->is_abandoned(static_cast<std::size_t>(peer) * part_bytes)) &&
+           !has_arrived(peer);
+  }
+
+  [[gnu::cold]] void look_around(bool is_expired) {
+    detail::wait_failure failure{detail::wait_failure::cause::peer_gone};
+    const auto list = [&](auto is_missing) {
+      for (int peer = 0; peer < size_; ++peer) {
+        if (!has_arrived(peer) && is_missing(peer)) {
+          failure.ranks.push_back(peer);
+        }
+      }
+    };
+    list([&](int peer) { return is_gone(peer); });
+    if (failure.ranks.empty() && is_expired) {
+      failure.why = detail::wait_failure::cause::timeout;
+      list([](int /*peer*/) { return true; });
+    }
+    if (!failure.ranks.empty()) {
+      std::uint64_t none = 0;
+      std::atomic_ref(status_of(0).failed_step).compare_exchange_strong(none, step_);
+      throw std::move(failure);
+    }
+    if (messages_ != nullptr) {
+      messages_->make_progress();
+    }
+  }
+
+  std::shared_ptr<segment> memory_;
+  std::byte* base_;
+  int rank_;
+  int size_;
+  const detail::timeout_setting* timeout_;
+  bool may_spin_;
+  transport* messages_;
+  std::uint64_t step_ = 0;
+};
+
+} // namespace allsync::host

@@ -1,0 +1,251 @@
+#pragma once
+
+#include <allsync/engine/call.hpp>
+#include <allsync/engine/disagreement.hpp>
+#include <allsync/engine/host/library_memory.hpp>
+#include <allsync/engine/host/message_path.hpp>
+#include <allsync/engine/host/shared_path.hpp>
+#include <allsync/engine/timeout.hpp>
+#include <allsync/tensor/error.hpp>
+#include <allsync/tensor/text.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace allsync::host {
+
+/// What one rank's groups have in common: its world and all that was split from it.
+struct family {
+  std::shared_ptr<segment_source> segments; ///< Null where shared memory is turned off.
+  std::vector<int> hosts;                   ///< For each rank of the world, the first rank on its host.
+  bool may_spin = true;
+  std::shared_ptr<library_memory> library = std::make_shared<library_memory>();
+};
+
+/// Who is in a group, and what errors call it.
+struct membership {
+  std::string name;
+  std::vector<int> ranks; ///< Of the world, ascending. Messages name ranks this way.
+  int rank;               ///< This rank's index in `ranks`.
+};
+
+/// One rank's end of a group: it runs checked collectives on host memory, and turns whatever goes wrong into an error
+/// that names the call, the group and the ranks. Every engine has one behind each communicator.
+class group : public std::enable_shared_from_this<group> {
+public:
+  /// Meets in `board_memory` if there is any, and otherwise by `messages`.
+  group(std::shared_ptr<family> relatives, membership members, std::shared_ptr<detail::timeout_setting> timeout,
+        std::unique_ptr<transport> messages, std::shared_ptr<segment> board_memory)
+      : family_(std::move(relatives)), members_(std::move(members)), timeout_(std::move(timeout)),
+        messages_(std::move(messages)) {
+    meet_in(std::move(board_memory));
+  }
+
+  void meet_in(std::shared_ptr<segment> board_memory) {
+    shares_memory_ = board_memory != nullptr;
+    if (shares_memory_) {
+      path_ = std::make_unique<shared_path>(std::move(board_memory), rank(), size(), *timeout_, family_->may_spin,
+                                            messages_.get(), *family_->library);
+    } else {
+      path_ = std::make_unique<message_path>(*messages_, rank(), size(), *timeout_);
+    }
+  }
+
+  int rank() const { return members_.rank; }
+  int size() const { return static_cast<int>(members_.ranks.size()); }
+  const membership& members() const { return members_; }
+  int host_of(int member) const { return family_->hosts[members_.ranks[member]]; }
+  bool shares_memory() const { return shares_memory_; }
+  const std::shared_ptr<family>& relatives() const { return family_; }
+  const std::shared_ptr<detail::timeout_setting>& timeout() const { return timeout_; }
+  transport* messages() const { return messages_.get(); }
+
+  int local_rank() const {
+    int neighbours_before = 0;
+    for (int member = 0; member < rank(); ++member) {
+      neighbours_before += host_of(member) == host_of(rank()) ? 1 : 0;
+    }
+    return neighbours_before;
+  }
+
+  /// Compares the call between the ranks, and so is a barrier too.
+  void agree(const detail::call& call) {
+    run(call, [&](ticket entry) { return path_->agree(entry); });
+  }
+  void broadcast(const detail::call& call, const sequence& data, int root) {
+    run(call, [&](ticket entry) { return path_->broadcast(entry, data, root); });
+  }
+  void reduce(const detail::call& call, const reduce_job& job) {
+    run(call, [&](ticket entry) { return path_->reduce(entry, job); });
+  }
+  void gather(const detail::call& call, const gather_job& job) {
+    run(call, [&](ticket entry) { return path_->gather(entry, job); });
+  }
+
+  /// Every rank's value, in rank order.
+  template <class Value>
+    requires std::is_trivially_copyable_v<Value>
+  std::vector<Value> share(const detail::call& call, const Value& mine) {
+    std::vector<Value> all(members_.ranks.size());
+    run(call, [&](ticket entry) { return share_bytes(entry, &mine, sizeof mine, all.data()); });
+    return all;
+  }
+
+  /// Every rank's text, in rank order.
+  std::vector<std::string> share_text(const detail::call& call, std::string_view mine) {
+    std::vector<std::string> all;
+    run(call, [&](ticket entry) { return share_text(entry, mine, all); });
+    return all;
+  }
+
+  /// Throws on every rank if any rank has a complaint, and names the ranks that do.
+  template <class Error = mismatch_error>
+  void fail_together(const detail::call& call, std::string_view complaint) {
+    const std::vector<std::string> all = share_text(call, complaint);
+    const std::vector<std::string_view> views(all.begin(), all.end());
+    if (const std::string why = detail::who_has_what(members_.ranks, views, ": ", ": "); !why.empty()) {
+      throw Error(context(call) + why);
+    }
+  }
+
+  /// Runs a part of `call` that the peers cannot finish without this rank. If it throws, the group is spent.
+  template <class Work>
+  void guard(const detail::call& call, Work work) {
+    if (is_busy_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      refuse_entry(call);
+    }
+    try {
+      work();
+    } catch (...) {
+      fail(call);
+    }
+    is_busy_.store(false, std::memory_order_release);
+  }
+
+  /// The start of every error's text: "allsync: allreduce in the world (ranks 0-3): ".
+  [[gnu::cold]] std::string context(const detail::call& call) const {
+    const std::string scope = detail::text({"scope ", detail::quote(call.scope.text)});
+    return detail::text({"allsync: ", call.name.text, " in ", call.scope.text.empty() ? members_.name : scope, " (",
+                         detail::name_ranks(members_.ranks), "): "});
+  }
+
+private:
+  template <class Algorithm>
+  void run(const detail::call& call, Algorithm algorithm) {
+    bool agreed = false;
+    guard(call, [&] {
+      if (call.refusal == nullptr) [[likely]] {
+        agreed = algorithm(ticket{call.digest(), call.is_checked});
+      } else {
+        path_->agree({detail::call::refused});
+      }
+    });
+    if (!agreed) [[unlikely]] {
+      explain_mismatch(call);
+    }
+  }
+
+  bool share_bytes(ticket entry, const void* mine, std::size_t bytes, void* all) {
+    const std::size_t total = bytes * members_.ranks.size();
+    return path_->gather(entry, {sequence({mine, dtype::uint8, bytes}), sequence({all, dtype::uint8, total}),
+                                 detail::partition(total, size(), 1)});
+  }
+
+  [[gnu::cold]] bool share_text(ticket entry, std::string_view mine, std::vector<std::string>& all) {
+    std::vector<std::size_t> offsets(members_.ranks.size() + 1);
+    const std::size_t length = mine.size();
+    if (!share_bytes(entry, &length, sizeof length, &offsets[1])) {
+      return false;
+    }
+    for (int member = 0; member < size(); ++member) {
+      offsets[member + 1] += offsets[member];
+    }
+    std::string joined(offsets.back(), '\0');
+    if (!joined.empty()) {
+      path_->gather({entry.digest, true},
+                    {sequence({mine.data(), dtype::uint8, length}),
+                     sequence({joined.data(), dtype::uint8, joined.size()}), detail::partition(offsets)});
+    }
+    for (int member = 0; member < size(); ++member) {
+      all.push_back(joined.substr(offsets[member], offsets[member + 1] - offsets[member]));
+    }
+    return true;
+  }
+
+  [[noreturn, gnu::cold]] void explain_mismatch(const detail::call& call) {
+    std::vector<std::string> calls;
+    guard(call, [&] { share_text({detail::call::refused}, detail::spell_out(call), calls); });
+    throw mismatch_error(context(call) + detail::explain_disagreement(members_.ranks, calls));
+  }
+
+  [[noreturn, gnu::cold]] void refuse_entry(const detail::call& call) {
+    if (is_spent_.load(std::memory_order_acquire)) {
+      std::rethrow_exception(failure_);
+    }
+    throw error(context(call) +
+                "another call on this communicator is under way; give each thread a communicator of its own");
+  }
+
+  [[gnu::cold]] std::string explain(const detail::wait_failure& failure) const {
+    using cause = detail::wait_failure::cause;
+    std::vector<int> ranks;
+    for (const int member : failure.ranks) {
+      ranks.push_back(members_.ranks[member]);
+    }
+    const std::string who = ranks.empty() ? "a peer" : detail::name_ranks(ranks);
+    if (failure.why == cause::timeout) {
+      const auto milliseconds = static_cast<long long>(timeout_->get().count() * 1000);
+      return detail::text({"timed out after ", milliseconds, " ms, waiting for ", who});
+    }
+    return who + (failure.why == cause::peer_gone ? " died, failed or left without making this call"
+                                                  : " gave up waiting for this rank");
+  }
+
+  /// Called while an exception is being handled. The group stays busy for good, so later calls fail at once.
+  [[noreturn, gnu::cold]] void fail(const detail::call& call) {
+    std::string reason = context(call);
+    std::exception_ptr thrown = std::current_exception();
+    bool is_timeout = false;
+    try {
+      throw;
+    } catch (const detail::wait_failure& failure) {
+      reason += explain(failure);
+      is_timeout = failure.why == detail::wait_failure::cause::timeout;
+      thrown =
+          is_timeout ? std::make_exception_ptr(timeout_error(reason)) : std::make_exception_ptr(peer_error(reason));
+    } catch (const std::exception& other) {
+      reason += other.what();
+    } catch (...) {
+      reason += "an exception interrupted it";
+    }
+    const std::string later = "allsync: this communicator is spent by an earlier error: " + reason;
+    failure_ = is_timeout ? std::make_exception_ptr(timeout_error(later)) : std::make_exception_ptr(peer_error(later));
+    is_spent_.store(true, std::memory_order_release);
+    path_->leave();
+    if (messages_) {
+      messages_->abandon(reason.c_str());
+    }
+    std::rethrow_exception(thrown);
+  }
+
+  std::shared_ptr<family> family_;
+  membership members_;
+  std::shared_ptr<detail::timeout_setting> timeout_;
+  std::unique_ptr<transport> messages_;
+  std::unique_ptr<path> path_;
+  bool shares_memory_ = false;
+  std::atomic<bool> is_busy_{false};
+  std::atomic<bool> is_spent_{false};
+  std::exception_ptr failure_;
+};
+
+} // namespace allsync::host

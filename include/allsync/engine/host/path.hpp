@@ -1,0 +1,60 @@
+#pragma once
+
+#include <allsync/engine/host/sequence.hpp>
+#include <allsync/engine/partition.hpp>
+#include <allsync/ops/host_kernel.hpp>
+
+#include <cstdint>
+#include <string_view>
+
+namespace allsync::host {
+
+/// A call as the algorithms see it.
+struct ticket {
+  std::uint64_t digest;
+  bool is_checked = false;
+};
+
+/// Each rank reduces one of `slices` of `input`, and the `receivers` get all the results in `output`. With `scatters`,
+/// a rank's `output` is just its own slice.
+struct reduce_job {
+  const sequence& input;
+  const sequence& output;
+  const detail::host_reduction& reduction;
+  const detail::partition& slices;
+  detail::audience receivers{};
+  bool scatters = false;
+
+  /// Whether `rank` stores its own slice's result.
+  bool keeps(int rank) const { return receivers.includes(rank); }
+  /// Whether `rank` stores the results of the others' slices.
+  bool collects(int rank) const { return !scatters && receivers.includes(rank); }
+};
+
+/// Each rank's `input` becomes one of `slices` of the `receivers`' `output`.
+struct gather_job {
+  const sequence& input;
+  const sequence& output;
+  const detail::partition& slices;
+  detail::audience receivers{};
+};
+
+/// The algorithms of one group: in shared memory, or by messages. Each starts with one comparison of the digests,
+/// whatever the call. If they differ, it returns false on every rank, with no data changed.
+class path {
+public:
+  path() = default;
+  path(const path&) = delete;
+  path& operator=(const path&) = delete;
+  virtual ~path() = default;
+
+  virtual bool agree(ticket call) = 0;
+  virtual bool broadcast(ticket call, const sequence& data, int root) = 0;
+  virtual bool reduce(ticket call, const reduce_job& job) = 0;
+  virtual bool gather(ticket call, const gather_job& job) = 0;
+
+  /// This rank makes no more calls.
+  virtual void leave() {}
+};
+
+} // namespace allsync::host

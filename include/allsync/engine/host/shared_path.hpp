@@ -1,0 +1,208 @@
+#pragma once
+
+#include <allsync/engine/call.hpp>
+#include <allsync/engine/host/board.hpp>
+#include <allsync/engine/host/library_memory.hpp>
+#include <allsync/engine/host/path.hpp>
+#include <allsync/engine/host/slice_reducer.hpp>
+#include <allsync/engine/host/store_tuner.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace allsync::host {
+
+/// The algorithms for ranks on one host, whether they are threads or processes. Peers never touch a rank's ordinary
+/// memory: it is staged through the board in cache-sized chunks. The library's memory is used where it lies.
+class shared_path final : public path {
+public:
+  shared_path(std::shared_ptr<segment> memory, int rank, int size, const detail::timeout_setting& timeout,
+              bool may_spin, transport* messages, const library_memory& library)
+      : board_(std::move(memory), rank, size, timeout, may_spin, messages), rank_(rank), size_(size),
+        library_(&library), reducer_(rank, size), in_place_(size) {}
+
+  void leave() override { board_.leave(); }
+
+  bool agree(ticket call) override { return board_.meet(call.digest); }
+
+  bool broadcast(ticket call, const sequence& data, int root) override {
+    const detail::index_range all{0, data.size()};
+    if (data.bytes() <= inline_bytes) {
+      data.read(rank_ == root ? all : detail::index_range{}, board_.next_page());
+      const bool agreed = board_.meet(call.digest);
+      data.write(agreed && rank_ != root ? all : detail::index_range{}, board_.page(root));
+      return agreed;
+    }
+    const std::size_t length = chunk_bytes(data.bytes(), 1) / data.element_size();
+    const auto stage = [&](std::size_t index) {
+      if (rank_ == root) {
+        tuner_.stage(data, all.chunk(index, length), index, next_row());
+      }
+    };
+    const opening way = open(call, library_->find(data), data, [&] { stage(0); });
+    if (way == opening::in_place) {
+      copy_slice_from(root, data.bytes());
+      board_.meet(call.digest);
+    } else if (way == opening::staged) {
+      pipeline(call, detail::divide_up(data.size(), length), stage, [&](std::size_t index) {
+        if (rank_ != root) {
+          data.write(all.chunk(index, length), row(root), stores_for(data.bytes()));
+        }
+      });
+    }
+    return way != opening::disagreed;
+  }
+
+  bool reduce(ticket call, const reduce_job& job) override {
+    const sequence& input = job.input;
+    if (input.bytes() <= inline_bytes) {
+      input.read({0, input.size()}, board_.next_page());
+      const bool agreed = board_.meet(call.digest);
+      if (agreed) {
+        reducer_.reduce_alone(job, [&](int peer) { return board_.page(peer); });
+      }
+      return agreed;
+    }
+    const bool is_small = input.bytes() * peers() <= small_bytes;
+    const std::size_t length = chunk_bytes(job.slices.longest() * input.element_size(), peers()) / input.element_size();
+    const opening way = open(call, library_->find(input), input, [&] {
+      if (is_small) {
+        input.read({0, input.size()}, next_row());
+      } else {
+        reducer_.stage(job, {0, length}, next_row());
+      }
+    });
+    if (way == opening::in_place) {
+      const detail::index_range mine = job.slices[rank_];
+      reducer_.reduce(job, mine, true, [&](int peer) { return in_place_[peer] + mine.first * input.element_size(); });
+      board_.meet(call.digest);
+    } else if (way == opening::staged && is_small) {
+      reducer_.reduce_alone(job, [&](int peer) { return row(peer); });
+    } else if (way == opening::staged) {
+      reduce_staged(call, job, length);
+    }
+    return way != opening::disagreed;
+  }
+
+  bool gather(ticket call, const gather_job& job) override {
+    const std::size_t width = job.input.element_size();
+    const std::size_t longest = job.slices.longest();
+    const std::size_t skip = longest * width <= inline_bytes ? 0 : board::lead_in;
+    const std::size_t length = chunk_bytes(longest * width, 1) / width;
+    const auto stage = [&](std::size_t index) {
+      job.input.read(detail::index_range{0, job.input.size()}.chunk(index, length), board_.next_page() + skip);
+    };
+    stage(0);
+    if (!board_.meet(call.digest)) {
+      return false;
+    }
+    pipeline(call, detail::divide_up(longest, length), stage, [&](std::size_t index) {
+      for (int peer = 0; peer < size_ && job.receivers.includes(rank_); ++peer) {
+        job.output.write(job.slices[peer].chunk(index, length), board_.page(peer) + skip);
+      }
+    });
+    return true;
+  }
+
+private:
+  /// Up to here the data follows the flag at once, whatever kind of memory it is in.
+  static constexpr std::size_t inline_bytes = 512;
+  /// Up to this much from its peers, each rank reduces everything alone, which saves a step.
+  static constexpr std::size_t small_bytes = 4096;
+
+  enum class opening : std::uint8_t { disagreed, staged, in_place };
+
+  std::size_t peers() const { return static_cast<std::size_t>(std::max(size_ - 1, 1)); }
+  std::byte* next_row() const { return board_.next_page() + board::lead_in; }
+  std::byte* row(int rank) const { return board_.page(rank) + board::lead_in; }
+
+  /// A result this large would leave the cache before it is read.
+  static detail::stores stores_for(std::size_t bytes) {
+    return bytes >= (std::size_t{16} << 20) ? detail::stores::streamed : detail::stores::cached;
+  }
+
+  /// How much of `total` to move in one step, when `cells` such chunks share a page. Small chunks stay in a core's own
+  /// cache, but where ranks share cores every step costs a context switch.
+  std::size_t chunk_bytes(std::size_t total, std::size_t cells) const {
+    constexpr std::size_t shortest = std::size_t{32} << 10;
+    const std::size_t wanted = board_.may_spin() ? std::clamp(total / 32, shortest, 2 * shortest) : board::page_bytes;
+    return std::min(wanted, board::page_bytes / cells) / detail::cache_line * detail::cache_line;
+  }
+
+  /// A call's first step. A rank with ordinary memory knows that the call will be staged, so it stages before the step.
+  template <class Stage>
+  opening open(ticket call, placement mine, const sequence& data, Stage stage) {
+    if (mine.token == 0) {
+      stage();
+    }
+    std::memcpy(board_.next_page(), &mine, sizeof mine);
+    if (!board_.meet(call.digest)) {
+      return opening::disagreed;
+    }
+    for (int peer = 0; peer < size_; ++peer) {
+      placement theirs = mine;
+      if (peer != rank_) {
+        std::memcpy(&theirs, board_.page(peer), sizeof theirs);
+      }
+      if (theirs.token != mine.token) {
+        stage();
+        board_.meet(call.digest);
+        return opening::staged;
+      }
+      in_place_[peer] = mine.token != 0 ? data.contiguous_data() - mine.offset + theirs.offset : nullptr;
+    }
+    return mine.token == 0 ? opening::staged : opening::in_place;
+  }
+
+  /// Runs the chunks of a one-way transfer whose first chunk is staged and met: one is drained as the next is staged.
+  template <class Stage, class Drain>
+  void pipeline(ticket call, std::size_t chunks, Stage stage, Drain drain) {
+    for (std::size_t index = 0; index < chunks; ++index) {
+      drain(index);
+      if (index + 1 < chunks) {
+        stage(index + 1);
+        board_.meet(call.digest);
+      }
+    }
+  }
+
+  /// One step for each chunk: while the owners reduce a chunk, the other page is emptied and filled again.
+  void reduce_staged(ticket call, const reduce_job& job, std::size_t length) {
+    const std::size_t chunks = detail::divide_up(job.slices.longest(), length);
+    const std::size_t cell_bytes = length * job.input.element_size();
+    for (std::size_t index = 0; index < chunks; ++index) {
+      reducer_.reduce(job, job.slices[rank_].chunk(index, length), true,
+                      [&](int peer) { return row(peer) + slice_reducer::cell_index(peer, rank_) * cell_bytes; });
+      if (index == 0) {
+        reducer_.stage(job, {1, length}, next_row());
+      }
+      board_.meet(call.digest);
+      reducer_.collect_and_stage(job, {index, length}, 2, next_row());
+    }
+  }
+
+  /// The root copies a share too, so all cores move the data.
+  void copy_slice_from(int root, std::size_t bytes) const {
+    const detail::index_range mine = detail::partition(bytes, size_, detail::cache_line)[rank_];
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != root) {
+        detail::copy_bytes(in_place_[peer] + mine.first, in_place_[root] + mine.first, mine.count, stores_for(bytes));
+      }
+    }
+  }
+
+  board board_;
+  int rank_;
+  int size_;
+  const library_memory* library_;
+  slice_reducer reducer_;
+  store_tuner tuner_;
+  std::vector<std::byte*> in_place_; ///< Each rank's tensor, in the call that is open.
+};
+
+} // namespace allsync::host

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <allsync/engine/host/group.hpp>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace allsync::mpi {
+
+/// What the environment must know when it ends MPI.
+struct job_state {
+  std::mutex world_mutex;
+  std::shared_ptr<host::group> world; ///< Made by the first call of `world()`.
+
+  std::mutex failure_mutex;
+  std::string failure;                          ///< The first error that spent a communicator.
+  std::vector<std::shared_ptr<void>> in_flight; ///< Memory that MPI may still write to.
+
+  static job_state& instance() {
+    // Never destroyed: exit handlers and the destructors of static communicators use it.
+    static auto* const state = new job_state;
+    return *state;
+  }
+
+  void record_failure(const char* reason, std::shared_ptr<void> memory) {
+    const std::lock_guard lock(failure_mutex);
+    in_flight.push_back(std::move(memory));
+    if (failure.empty()) {
+      failure = reason;
+    }
+  }
+};
+
+} // namespace allsync::mpi

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <allsync/ops/arithmetic.hpp>
+#include <allsync/ops/instruction_set.hpp>
+#include <allsync/ops/pack.hpp>
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+namespace allsync::detail {
+
+/// Folds `bytes` from every source, in order, and stores the result to every target. A target may be a source.
+struct fold_task {
+  std::span<const std::byte* const> sources;
+  std::span<std::byte* const> targets;
+  std::size_t bytes;
+  int ranks; ///< What a mean divides by.
+};
+
+template <class Value>
+struct load_at {
+  const std::byte* const* sources;
+  std::size_t offset;
+
+  [[gnu::always_inline]] Value operator()(int rank) const { return unaligned<Value>::load(sources[rank] + offset); }
+};
+
+/// Folds as many whole `Value`s as lie between `offset` and the end, and returns where it stopped.
+template <class Arithmetic, class Value, class Op>
+[[gnu::always_inline]] inline std::size_t fold_values(const Op& op, const fold_task task, std::size_t offset) {
+  const divisor by(task.ranks);
+  const int sources = static_cast<int>(task.sources.size());
+  for (; offset + sizeof(Value) <= task.bytes; offset += sizeof(Value)) {
+    const Value result = fold<Arithmetic>(op, load_at<Value>{task.sources.data(), offset}, sources, by);
+    for (std::byte* target : task.targets) {
+      unaligned<Value>::store(target + offset, result);
+    }
+  }
+  return offset;
+}
+
+template <class Arithmetic, std::size_t Register, class Op>
+[[gnu::always_inline]] inline void fold_all(const Op& op, const fold_task& task) {
+  using lane = typename Arithmetic::lane;
+  std::size_t offset = 0;
+#ifndef __CUDA_ARCH__ // nvcc's device pass parses host code too, and rejects shared functions that meet a pack
+  if constexpr (Arithmetic::widest > 0) {
+    using lanes = pack<lane, Register / Arithmetic::widest>;
+    if (task.sources.size() == 2 && task.targets.size() <= 2) {
+      // With known counts the loops over ranks vanish, and the pointers stay in registers.
+      const std::array sources{task.sources[0], task.sources[1]};
+      const std::array targets{task.targets.front(), task.targets.back()};
+      offset = fold_values<Arithmetic, lanes>(op, {sources, targets, task.bytes, task.ranks}, 0);
+    } else {
+      offset = fold_values<Arithmetic, lanes>(op, task, 0);
+    }
+  }
+#endif
+  fold_values<Arithmetic, lane>(op, task, offset);
+}
+
+template <class Arithmetic, class Op>
+void fold_narrow(const void* op, const fold_task& task) {
+  fold_all<Arithmetic, narrow_register>(*static_cast<const Op*>(op), task);
+}
+
+template <class Arithmetic, class Op>
+ALLSYNC_WIDE_TARGET void fold_wide(const void* op, const fold_task& task) {
+  fold_all<Arithmetic, wide_register>(*static_cast<const Op*>(op), task);
+}
+
+/// An op on one element type, erased to a kernel for this processor. It refers to the op, which must outlive it.
+class host_reduction {
+public:
+  template <class T, class Op>
+  host_reduction(std::type_identity<T> /*element*/, const Op& op)
+      : op_(&op), kernel_(fold_narrow<arithmetic_t<T, Op>, Op>),
+        keeps_a_lone_value_(detail::keeps_a_lone_value<T, Op>) {
+    if constexpr (arithmetic_t<T, Op>::widest > 0) {
+      if (has_wide_registers()) {
+        kernel_ = fold_wide<arithmetic_t<T, Op>, Op>;
+      }
+    }
+  }
+
+  void operator()(const fold_task& task) const { kernel_(op_, task); }
+  bool keeps_a_lone_value() const { return keeps_a_lone_value_; }
+
+private:
+  const void* op_;
+  void (*kernel_)(const void*, const fold_task&);
+  bool keeps_a_lone_value_;
+};
+
+} // namespace allsync::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+/// Compiles a function for the wide instruction set, whatever the program's flags. FMA is left out on purpose:
+/// contraction would make the bits depend on the processor.
+#ifdef __x86_64__
+#define ALLSYNC_WIDE_TARGET __attribute__((target("avx2,f16c")))
+#else
+#define ALLSYNC_WIDE_TARGET
+#endif
+
+namespace allsync::detail {
+
+inline constexpr std::size_t cache_line = 64;
+inline constexpr std::size_t narrow_register = 16;
+inline constexpr std::size_t wide_register = 32;
+
+/// Whether functions marked `ALLSYNC_WIDE_TARGET` can run here. Every processor with AVX2 has F16C.
+inline bool has_wide_registers() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
+/// Tells the processor that this is a spin loop.
+inline void relax() {
+#if defined(__x86_64__)
+  asm volatile("pause");
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+} // namespace allsync::detail

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <allsync/engine/host/group.hpp>
+#include <allsync/scope/group_layout.hpp>
+#include <allsync/scope/scope_table.hpp>
+#include <allsync/train/agreement.hpp>
+#include <allsync/train/bucketing.hpp>
+#include <allsync/train/registry.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace allsync::detail {
+
+/// The outcome of `commit` that is the same on every engine: this rank's groups, and its buckets in launch order.
+class schedule {
+public:
+  /// A set of ranks that this rank belongs to.
+  struct team {
+    host::group* control;
+    std::vector<std::size_t> scopes;    ///< All that give this rank this set.
+    std::vector<std::size_t> members{}; ///< Entries, by name.
+    std::uint64_t digest = 0;
+  };
+
+  struct bucket : bucket_layout {
+    std::size_t team;
+  };
+
+  std::vector<team> teams;
+  std::vector<bucket> buckets;
+  /// For each cargo, one bit for each element type that any rank communicates. With it all ranks refuse an op together.
+  std::array<std::uint32_t, all_cargoes.size()> types_in_use{};
+
+  schedule() = default;
+
+  /// Collective over the world. `controls` has this rank's group for each scope, or null.
+  [[gnu::cold]] schedule(registry& tensors, std::span<host::group* const> controls,
+                         std::span<const group_layout> scopes, std::size_t bucket_bytes) {
+    host::group& world = *controls[scope_table::global_index];
+    const std::string settings = text({"buckets of ", bucket_bytes, " bytes"});
+    const call committing{.name = "commit", .subject = label(settings)};
+    tensors.settle(world, committing);
+    form_teams(tensors, controls);
+
+    // Teams are ordered by their first scope, which is the same scope on all their ranks, so this cannot deadlock.
+    std::string complaint;
+    for (team& ranks : teams) {
+      const verdict result = compare_tensors(*ranks.control, committing, tensors.entries, ranks.members, scopes);
+      ranks.digest = result.digest;
+      complaint = complaint.empty() ? result.complaint : complaint;
+    }
+    for (const std::string& first : world.share_text(committing, complaint)) {
+      if (!first.empty()) {
+        throw mismatch_error(world.context(committing) + first);
+      }
+    }
+    fill_buckets(tensors, committing, bucket_bytes);
+    share_types(world, committing);
+  }
+
+private:
+  void form_teams(const registry& tensors, std::span<host::group* const> controls) {
+    std::vector<std::size_t> team_of(controls.size());
+    for (std::size_t scope = 0; scope < controls.size(); ++scope) {
+      if (controls[scope] != nullptr) {
+        const auto same =
+            std::find_if(teams.begin(), teams.end(), [&](const team& t) { return t.control == controls[scope]; });
+        team_of[scope] = static_cast<std::size_t>(same - teams.begin());
+        (same == teams.end() ? teams.emplace_back(team{controls[scope], {}}) : *same).scopes.push_back(scope);
+      }
+    }
+    for (const std::size_t index : tensors.by_name) {
+      const entry& tensor = tensors.entries[index];
+      teams[team_of[tensor.is_ignored ? scope_table::local_index : tensor.scope]].members.push_back(index);
+    }
+  }
+
+  void fill_buckets(const registry& tensors, const call& committing, std::size_t bucket_bytes) {
+    for (std::size_t index = 0; index < teams.size(); ++index) {
+      for (const cargo what : all_cargoes) {
+        const bucketing cutter(*teams[index].control, committing, tensors.entries, teams[index].members, what);
+        for (bucket_layout& layout : cutter.cut(bucket_bytes)) {
+          buckets.push_back({std::move(layout), index});
+        }
+      }
+    }
+    // All ranks of a bucket give it the same key, and no two buckets have the same, so this is one order for the whole
+    // world: overlapping groups cannot wait for each other in a circle.
+    const auto key = [&](const bucket& b) {
+      return std::tuple(b.what, b.lateness, teams[b.team].control->members().ranks.front());
+    };
+    std::sort(buckets.begin(), buckets.end(), [&](const bucket& a, const bucket& b) { return key(a) < key(b); });
+  }
+
+  void share_types(host::group& world, const call& committing) {
+    for (const bucket& b : buckets) {
+      types_in_use[static_cast<std::size_t>(b.what)] |=
+          b.team == scope_table::local_index ? 0 : 1U << static_cast<unsigned>(b.type);
+    }
+    for (const auto& theirs : world.share(committing, types_in_use)) {
+      for (std::size_t what = 0; what < theirs.size(); ++what) {
+        types_in_use[what] |= theirs[what];
+      }
+    }
+  }
+};
+
+} // namespace allsync::detail

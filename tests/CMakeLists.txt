@@ -1,0 +1,62 @@
+find_package(doctest REQUIRED)
+
+set(ALLSYNC_SANITIZE "" CACHE STRING "Build only the threads engine's tests, with these sanitizers")
+if(ALLSYNC_SANITIZE)
+  add_compile_options(-fsanitize=${ALLSYNC_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${ALLSYNC_SANITIZE})
+endif()
+
+add_library(test_support STATIC support/doctest.cpp)
+target_link_libraries(test_support PUBLIC doctest::doctest allsync_development)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+set_source_files_properties(support/doctest.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+function(allsync_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 400)
+endfunction()
+
+# The library's inline code is most of each file's build time, so files are compiled together.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# The common suite, which runs on every engine.
+set(suite_sources
+  collective/gather_test.cpp collective/mismatch_test.cpp collective/property_test.cpp collective/rules_test.cpp
+  scope/topology_test.cpp train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
+add_library(host_suite OBJECT ${suite_sources})
+target_link_libraries(host_suite PUBLIC test_support)
+set_source_files_properties(collective/every_op_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp
+  ops/host_kernel_test.cpp scope/name_scope_test.cpp tensor/float16_test.cpp tensor/view_test.cpp)
+target_link_libraries(threads_tests PRIVATE host_suite)
+set_target_properties(host_suite threads_tests PROPERTIES UNITY_BUILD ON)
+allsync_add_test(threads threads_tests)
+if(ALLSYNC_SANITIZE)
+  return()
+endif()
+
+add_executable(resource_tests support/threads_main.cpp engine/resources_test.cpp)
+add_executable(fast_math_tests support/threads_main.cpp ops/fast_math_test.cpp)
+target_compile_options(fast_math_tests PRIVATE -ffast-math)
+foreach(program resource_tests fast_math_tests)
+  target_link_libraries(${program} PRIVATE test_support)
+  set_target_properties(${program} PROPERTIES UNITY_BUILD ON)
+  allsync_add_test(${program} ${program})
+endforeach()
+
+set(accurate_digits "held-out accuracy +digit (0\\.9[5-9]|1\\.0)")
+if(TARGET digits)
+  allsync_add_test(example.digits digits)
+  set_tests_properties(example.digits PROPERTIES PASS_REGULAR_EXPRESSION ${accurate_digits})
+endif()
+if(TARGET digits_mpi)
+  allsync_add_test(example.digits_mpi ${PROJECT_SOURCE_DIR}/tools/on-loopback ${MPIEXEC_EXECUTABLE} -n 4 $<TARGET_FILE:digits_mpi>)
+  set_tests_properties(example.digits_mpi PROPERTIES PASS_REGULAR_EXPRESSION ${accurate_digits})
+endif()
+
+if(allsync_mpis)
+  include(mpi.cmake)
+  add_subdirectory(compile)
+  allsync_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/consume ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,26 @@
+# Runs COMMAND, which prints direct_code.cpp as assembly. On its way to the first return, each direct call must make one
+# call, to MPI, in at most one instruction more than the hand-written one.
+execute_process(COMMAND ${COMMAND} OUTPUT_VARIABLE assembly COMMAND_ERROR_IS_FATAL ANY)
+
+function(hot_path_of name variable)
+  string(FIND "${assembly}" "\n${name}:" start)
+  string(SUBSTRING "${assembly}" ${start} -1 rest)
+  string(FIND "${rest}" "\n\tret" end)
+  string(SUBSTRING "${rest}" 0 ${end} body)
+  string(REGEX MATCHALL "\n\t[a-z][^\n]*" instructions "${body}")
+  set(${variable} "${instructions}" PARENT_SCOPE)
+endfunction()
+
+foreach(name allreduce broadcast scoped_allreduce scoped_broadcast)
+  hot_path_of(direct_${name} direct)
+  hot_path_of(by_hand_${name} by_hand)
+  list(LENGTH direct direct_count)
+  list(LENGTH by_hand by_hand_count)
+  message(STATUS "${name}: ${direct_count} instructions, and ${by_hand_count} by hand")
+  set(calls ${direct})
+  list(FILTER calls INCLUDE REGEX "\t(call|callq|bl)\t")
+  math(EXPR most "${by_hand_count} + 1")
+  if(direct_count GREATER most OR NOT calls MATCHES "^[^;]*MPI_(Allreduce|Bcast)[^;]*$")
+    message(FATAL_ERROR "as::direct is not free:${direct}\nBy hand:${by_hand}")
+  endif()
+endforeach()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <allsync/allsync.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+
+namespace as = allsync;
+
+namespace test {
+
+using world_type = as::host::communicator;
+
+/// Whether float sums have the bits of adding in rank order.
+inline constexpr bool adds_in_rank_order = true;
+inline constexpr std::array<std::size_t, 2> sizes_for_every_op{3, 4133};
+/// How many random cases a property test tries.
+inline constexpr int property_cases = 120;
+
+/// Copies between the test's memory and the engine's, once earlier calls are complete.
+inline void copy(const world_type& /*world*/, void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+} // namespace test

@@ -1,0 +1,26 @@
+#include "mpi_world.hpp"
+
+#include <cstdlib>
+
+as::mpi::communicator& test::mpi_world() {
+  static as::mpi::communicator world(
+      MPI_COMM_WORLD,
+      {.timeout = std::chrono::seconds(60), .shared_memory = std::getenv("TEST_WITHOUT_SHARED_MEMORY") == nullptr});
+  return world;
+}
+
+void test::on_every_world(const std::function<void(world_type&)>& body) {
+  INFO("rank " << mpi_world().rank() << " of " << mpi_world().size());
+  body(mpi_world());
+  as::barrier(mpi_world());
+}
+
+int main(int argc, char** argv) try {
+  const as::mpi::environment environment(argc, argv);
+  doctest::Context context(argc, argv);
+  context.setOption("minimal", test::mpi_world().rank() != 0);
+  return context.run();
+} catch (const std::exception& problem) {
+  std::fprintf(stderr, "%s\n", problem.what());
+  return EXIT_FAILURE;
+}
