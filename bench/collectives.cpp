@@ -33,7 +33,9 @@ public:
 #ifdef ALLSYNC_BENCH_BOOST
     const boost::mpi::communicator boost_world;
     all.push_back(summing("Boost.MPI", ordinary_, [&] {
-      boost::mpi::all_reduce(boost_world, boost::mpi::inplace(ordinary_.data()), count(), std::plus<float>());
+      boost::mpi::all_reduce(
+          boost_world, boost::mpi::inplace(ordinary_.data()), count(),
+          std::plus<float>()); // NOLINT(modernize-use-transparent-functors): only this one maps to MPI_SUM
     }));
 #endif
     run("allreduce", bench::allreduce_bus_factor(world_.size()), all);

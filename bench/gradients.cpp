@@ -28,8 +28,8 @@ bench::contender averaging(const char* name, const as::mpi::communicator& world,
 
 } // namespace
 
-void bench::time_gradients(session& current, const std::string& name) {
-  const std::vector<bench::parameter_spec> parameters = bench::read_parameters(name);
+void bench::time_gradients(session& current, const std::string& model) {
+  const std::vector<bench::parameter_spec> parameters = bench::read_parameters(model);
   const as::topology topo(current.world);
 
   as::model in_library(topo);
@@ -53,7 +53,7 @@ void bench::time_gradients(session& current, const std::string& name) {
   std::vector<float> flat(bench::total_size(parameters));
   const auto& world = current.world;
   current.results.add(
-      {"gradients", name, flat.size() * sizeof(float), allreduce_bus_factor(world.size()),
+      {"gradients", model, flat.size() * sizeof(float), allreduce_bus_factor(world.size()),
        bench::race(world,
                    {averaging("MPI buckets", world, {flat}, [&] { bench::mpi_bucketed_mean(flat); }),
                     averaging("ordinary", world, users_gradients, [&] { in_users.allreduce_gradients(as::mean); }),

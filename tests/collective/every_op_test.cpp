@@ -28,7 +28,7 @@ op_case make_op_case(const test::world_type& world, std::string_view op, std::si
   return made;
 }
 
-using erased_allreduce = void (*)(test::world_type&, std::uint8_t*, std::size_t);
+using erased_allreduce = void (*)(test::world_type&, void*, std::size_t);
 
 void check_op(test::world_type& world, as::dtype type, std::string_view op, decltype(&make_op_case<int>) make,
               erased_allreduce run) {
@@ -45,8 +45,8 @@ template <class T, class Op>
 void check_op_if_it_applies(test::world_type& world) {
   if constexpr (as::op_for<Op, T>) {
     check_op(world, as::dtype_of<T>, Op::name, make_op_case<T>,
-             [](test::world_type& comm, std::uint8_t* data, std::size_t count) {
-               as::allreduce(comm, as::tensor_view<T, test::space>(reinterpret_cast<T*>(data), {count}), Op{});
+             [](test::world_type& comm, void* data, std::size_t count) {
+               as::allreduce(comm, as::tensor_view<T, test::space>(static_cast<T*>(data), {count}), Op{});
              });
   }
 }

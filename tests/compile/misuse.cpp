@@ -117,9 +117,9 @@ void misuse(const as::mpi::communicator& world, as::model<as::topology<as::mpi::
   as::broadcast(world, as::view(v.data(), {2}, {2}));
 #endif
 #if CASE == 20 // a name of its own
-  as::topology(world, as::by_key<task>(0), as::by_key<other_task>(0));
+  (void)as::topology(world, as::by_key<task>(0), as::by_key<other_task>(0));
 #elif CASE == 0
-  as::topology(world, as::by_key<task>(0), as::by_key<neck>(0));
+  (void)as::topology(world, as::by_key<task>(0), as::by_key<neck>(0));
 #endif
 #if CASE == 21 // same element type
   as::allgather(world, v, one<double>);

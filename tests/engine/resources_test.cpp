@@ -50,7 +50,7 @@ TEST_CASE("collectives and a committed model's calls allocate nothing") {
 TEST_CASE("a group takes at most 8 MiB a rank") {
   const std::size_t before = allocated_bytes;
   const auto world = as::threads::make_world(4);
-  CHECK(allocated_bytes - before <= std::size_t{4 * 8} << 20);
+  CHECK(allocated_bytes - before <= 4 * (std::size_t{8} << 20));
   CHECK(allocated_bytes - before >= 4 * as::host::board::part_bytes);
   static_assert(as::host::board::part_bytes + 2 * as::host::transport::buffer_bytes <= std::size_t{8} << 20);
 }

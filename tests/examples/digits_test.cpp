@@ -55,7 +55,7 @@ TEST_CASE("the digits example ends with the weights of one process that trains t
   const digits::dataset data = digits::load_dataset();
   const digits::settings options{.steps = 10, .prints = false};
   test::on_every_world([&](test::world_type& world) {
-    const std::vector<float> trained = digits::train(world, data, options).weights;
+    const std::vector<float> trained = digits::train(world, data, options, test::processor_of(world)).weights;
     whole_model reference(world.size());
     const std::vector<float> untrained = reference.weights_of(world.rank());
     for (int step = 0; step < options.steps; ++step) {

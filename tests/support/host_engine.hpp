@@ -1,5 +1,7 @@
 #pragma once
 
+#include "../../examples/digits/network.hpp"
+
 #include <allsync/allsync.hpp>
 
 #include <array>
@@ -24,5 +26,8 @@ inline void copy(const world_type& /*world*/, void* to, const void* from, std::s
     std::memcpy(to, from, bytes);
   }
 }
+
+inline auto first_ranks(const world_type& world, int ranks) { return world.split(world.rank() < ranks ? 0 : -1); }
+inline digits::cpu processor_of(const world_type& /*world*/) { return {}; }
 
 } // namespace test

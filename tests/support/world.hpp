@@ -3,7 +3,11 @@
 // The common suite is written against `test::world_type`, and runs on every engine. The host engines share one
 // communicator type, so they share the suite's object files too, and differ only in their main program.
 
+#ifdef TEST_ON_GPUS
+#include "gpu_engine.cuh"
+#else
 #include "host_engine.hpp"
+#endif
 
 #include <doctest/doctest.h>
 
@@ -23,7 +27,7 @@ inline void on_ranks(int ranks, const std::function<void(world_type&)>& body) {
     if (world.size() == ranks) {
       body(world);
     } else if (world.size() > ranks) {
-      if (auto part = world.split(world.rank() < ranks ? 0 : -1)) {
+      if (auto part = first_ranks(world, ranks)) {
         body(*part);
       }
     }

@@ -1,3 +1,4 @@
+#include "../../bench/model_file.hpp"
 #include "../support/buffer.hpp"
 
 #include <list>
@@ -35,7 +36,7 @@ TEST_CASE("a model broadcasts and reduces each tensor in its own group") {
     auto head = ramp_buffer(world, 4, rank);
     auto dhead = ramp_buffer(world, 4, 10 * rank);
     test::buffer<std::int64_t> steps(world, {rank + 5});
-    test::buffer<bool> mask(world, {rank == 0, 1});
+    test::buffer<bool> mask(world, {static_cast<std::uint8_t>(rank == 0), 1});
 
     as::model model(three_scopes(world)); // the model keeps this temporary's groups alive
     model.parameter("weight", as::shared<backbone>(w), dw);
@@ -207,6 +208,18 @@ TEST_CASE("the plan shows groups, buckets in reverse registration order, and lab
     const std::size_t first = printed.find("gradients in group 0: \"trunk/first\\x1b\"");
     CHECK(second < first);
     CHECK(first != std::string::npos);
+  });
+}
+
+TEST_CASE("ResNet-50's 161 gradients travel in at most 5 calls") {
+  test::on_ranks(2, [](test::world_type& world) {
+    as::model model{as::topology(world)};
+    for (const bench::parameter_spec& parameter : bench::read_parameters("resnet50")) {
+      as::parameter<as::global, float>(model, parameter.name, {parameter.size});
+    }
+    model.commit();
+    CHECK(model.plan().tensors.size() == 161);
+    CHECK(count_buckets(model.plan(), "gradients") <= 5);
   });
 }
 

@@ -23,6 +23,8 @@ struct call {
   const char* refusal = nullptr; ///< Why this rank refuses its own arguments.
   bool is_checked = false;       ///< The ranks are known to agree, so an engine for which checks cost may skip them.
 
+  bool is_followed = false; ///< Another call on this group comes at once.
+
   /// The digest that a refusing rank gives. It agrees with nothing, not even with itself.
   static constexpr std::uint64_t refused = 0;
 

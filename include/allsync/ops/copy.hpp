@@ -20,7 +20,6 @@ enum class stores : std::uint8_t {
 using register_bytes = pack<std::uint8_t, wide_register>;
 
 ALLSYNC_WIDE_TARGET inline void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
-#pragma GCC unroll 2
   for (std::size_t at = 0; at < bytes; at += wide_register) {
     unaligned<register_bytes>::store(to + at, unaligned<register_bytes>::load(from + at));
     asm(""); // keeps the compiler from turning the loop back into memcpy
@@ -44,7 +43,6 @@ ALLSYNC_WIDE_TARGET inline void stream_lines(std::byte* to, const std::byte* fro
 
 ALLSYNC_WIDE_TARGET inline void relay_lines(std::byte* to, std::byte* through, const std::byte* from,
                                             std::size_t bytes) {
-#pragma GCC unroll 2
   for (std::size_t at = 0; at < bytes; at += wide_register) {
     unaligned<register_bytes>::store(to + at, unaligned<register_bytes>::load(through + at));
     unaligned<register_bytes>::store(through + at, unaligned<register_bytes>::load(from + at));

@@ -15,11 +15,11 @@ public:
   text_part(std::string_view part) : view_(part) {}
   text_part(const std::string& part) : view_(part) {}
   template <std::integral Integer>
-  text_part(Integer part) : is_number_(true), is_negative_(part < Integer{}), bits_(part) {}
+  text_part(Integer part) : is_number_(true), is_signed_(std::signed_integral<Integer>), bits_(part) {}
 
   void append_to(std::string& out) const {
     if (is_number_) {
-      out += is_negative_ ? std::to_string(static_cast<long long>(bits_)) : std::to_string(bits_);
+      out += is_signed_ ? std::to_string(static_cast<long long>(bits_)) : std::to_string(bits_);
     } else {
       out += view_;
     }
@@ -28,7 +28,7 @@ public:
 private:
   std::string_view view_;
   bool is_number_ = false;
-  bool is_negative_ = false;
+  bool is_signed_ = false;
   unsigned long long bits_ = 0;
 };
 

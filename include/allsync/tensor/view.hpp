@@ -30,14 +30,14 @@ public:
   constexpr tensor_view(T* data, const extents& shape, const Layout& layout = {})
       : data_(data), shape_(shape), layout_(layout) {}
 
-  constexpr operator tensor_view<const T, Space, Layout>() const
-    requires(!std::is_const_v<T>)
-  {
-    return {data_, shape_, layout_};
-  }
+  template <class Mutable>
+    requires std::same_as<const Mutable, T>
+  constexpr tensor_view(const tensor_view<Mutable, Space, Layout>& other)
+      : tensor_view(other.data(), other.shape(), other.layout()) {}
 
   constexpr T* data() const { return data_; }
   constexpr const extents& shape() const { return shape_; }
+  constexpr const Layout& layout() const { return layout_; }
   constexpr std::size_t size() const { return shape_.product(); }
   constexpr bool empty() const { return size() == 0; }
 

@@ -55,27 +55,11 @@ public:
       controls.push_back(team ? &team->control() : nullptr);
     }
     schedule_ = schedule(tensors_, controls, scopes_, bucket_bytes_);
-    // A rank that runs out of memory goes on through every collective step, and all fail together at the end.
-    std::string complaint;
-    const auto attempt = [&](auto work) {
-      try {
-        work();
-      } catch (const timeout_error&) {
-        throw;
-      } catch (const peer_error&) {
-        throw;
-      } catch (const error& problem) {
-        complaint = problem.what();
-      }
-    };
     launches_.clear();
-    for (std::size_t team = 0; team < schedule_.teams.size(); ++team) {
-      attempt([&] { allocate_blocks(team); });
-    }
-    if (complaint.empty()) {
-      attempt([&] { bind_buckets(); });
-    }
-    world().control().template fail_together<error>({"commit"}, complaint);
+    together(schedule_.teams.size(), [&](std::size_t team) { allocate_blocks(team); });
+    together(1, [&](std::size_t /*once*/) { allocate_strays(); });
+    together(schedule_.buckets.size(), [&](std::size_t bucket) { bind(schedule_.buckets[bucket]); });
+    link_launches();
     is_committed_ = true;
   }
 
@@ -141,7 +125,9 @@ private:
     const Communicator* comm;
     typename Communicator::bucket tensors;
     label subject;
-    bool opens_team; ///< The first of its cargo in its group: the one at which the ranks compare the call.
+    // Among the buckets of its cargo in its group. The ranks compare a call only at the first.
+    bool follows = false;
+    bool is_followed = false;
   };
 
   /// Tensors in the library's memory start on cache lines, which also suits the GPU's widest loads.
@@ -187,26 +173,43 @@ private:
     }
   }
 
-  void bind_buckets() {
-    allocate_strays();
-    std::vector<std::optional<cargo>> last_cargo(schedule_.teams.size());
-    for (const schedule::bucket& bucket : schedule_.buckets) {
-      const Communicator& comm = communicator_of(bucket.team);
-      if (comm.size() == 1) {
-        continue;
+  /// Runs `step` for each index. A rank whose step fails still makes the later ones, which its peers in other groups
+  /// wait for, and then all ranks throw.
+  template <class Step>
+  void together(std::size_t count, Step step) const {
+    std::string complaint;
+    for (std::size_t index = 0; index < count; ++index) {
+      const std::string problem = host::complaint_from([&] { step(index); });
+      complaint = complaint.empty() ? problem : complaint;
+    }
+    world().control().template fail_together<error>({"commit"}, complaint);
+  }
+
+  void bind(const schedule::bucket& bucket) {
+    const Communicator& comm = communicator_of(bucket.team);
+    if (comm.size() == 1) {
+      return;
+    }
+    std::vector<tensor_ref> tensors;
+    for (const std::size_t index : bucket.members) {
+      tensors.push_back(storage_for(tensors_.entries[index], bucket.what)->tensor);
+      if (bucket.is_library) { // the padding travels too, which makes the bucket one block
+        tensors.back().size = round_up(tensors.back().bytes(), alignment) / size_of(bucket.type);
       }
-      std::vector<tensor_ref> tensors;
-      for (const std::size_t index : bucket.members) {
-        tensors.push_back(storage_for(tensors_.entries[index], bucket.what)->tensor);
-        if (bucket.is_library) { // the padding travels too, which makes the bucket one block
-          tensors.back().size = round_up(tensors.back().bytes(), alignment) / size_of(bucket.type);
-        }
+    }
+    const auto identity =
+        mix(mix(schedule_.teams[bucket.team].digest, bucket.lateness), mix(bucket.bytes, bucket.is_library ? 1 : 0));
+    launches_.push_back(
+        {&bucket, &comm, comm.make_bucket(tensors), label(tensors_.entries[bucket.members.front()].name, identity)});
+  }
+
+  void link_launches() {
+    std::vector<launch*> latest(schedule_.teams.size());
+    for (launch& bucket : launches_) {
+      launch* const previous = std::exchange(latest[bucket.layout->team], &bucket);
+      if (previous != nullptr && previous->layout->what == bucket.layout->what) {
+        previous->is_followed = bucket.follows = true;
       }
-      const auto identity =
-          mix(mix(schedule_.teams[bucket.team].digest, bucket.lateness), mix(bucket.bytes, bucket.is_library));
-      launches_.push_back({&bucket, &comm, comm.make_bucket(tensors),
-                           label(tensors_.entries[bucket.members.front()].name, identity),
-                           std::exchange(last_cargo[bucket.team], bucket.what) != bucket.what});
     }
   }
 
@@ -219,7 +222,8 @@ private:
                          .subject = bucket.subject,
                          .op = op,
                          .type = bucket.layout->type,
-                         .is_checked = !bucket.opens_team});
+                         .is_checked = bucket.follows,
+                         .is_followed = bucket.is_followed});
       }
     }
   }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+#include <vector>
 
 namespace allsync::host {
 
@@ -29,6 +30,7 @@ class board {
   };
   struct status {
     std::uint64_t has_left;
+    std::uint64_t has_failed;
     std::uint64_t failed_step; ///< Only the first rank's is used, by all: the step at which a wait failed, or 0.
   };
 
@@ -45,7 +47,7 @@ public:
         may_spin_(may_spin), messages_(messages) {}
   board(const board&) = delete;
   board& operator=(const board&) = delete;
-  ~board() { leave(); }
+  ~board() { store(status_of(rank_).has_left, 1); }
 
   /// The same on every rank of a host.
   bool may_spin() const { return may_spin_; }
@@ -76,8 +78,17 @@ public:
     return agreed;
   }
 
-  /// Tells the peers that this rank makes no more steps.
-  void leave() { store(status_of(rank_).has_left, 1); }
+  void announce_failure() { store(status_of(rank_).has_failed, 1); }
+
+  std::vector<int> failed_ranks() const {
+    std::vector<int> failed;
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != rank_ && has_failed(peer)) {
+        failed.push_back(peer);
+      }
+    }
+    return failed;
+  }
 
 private:
   static std::uint64_t load(std::uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
@@ -106,11 +117,15 @@ private:
     }
   }
 
+  bool has_left(int peer) const { return load(status_of(peer).has_left) != 0; }
+  bool has_failed(int peer) const {
+    return load(status_of(peer).has_failed) != 0 ||
+           (memory_->is_abandoned(static_cast<std::size_t>(peer) * part_bytes) && !has_left(peer));
+  }
+
   bool is_gone(int peer) const {
     // A peer may arrive and then leave, so its arrival is read after its departure.
-    return (load(status_of(peer).has_left) != 0 ||
-            memory_->is_abandoned(static_cast<std::size_t>(peer) * part_bytes)) &&
-           !has_arrived(peer);
+    return (has_failed(peer) || has_left(peer)) && !has_arrived(peer);
   }
 
   [[gnu::cold]] void look_around(bool is_expired) {

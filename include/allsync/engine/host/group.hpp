@@ -10,6 +10,7 @@
 #include <allsync/tensor/text.hpp>
 
 #include <atomic>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -37,6 +38,24 @@ struct membership {
   std::vector<int> ranks; ///< Of the world, ascending. Messages name ranks this way.
   int rank;               ///< This rank's index in `ranks`.
 };
+
+/// Runs `work` and returns the text of what it throws, or nothing. The loss of a peer is passed on instead, since the
+/// ranks can then no longer tell each other.
+template <class Work>
+std::string complaint_from(Work work) {
+  try {
+    work();
+    return {};
+  } catch (const timeout_error&) {
+    throw;
+  } catch (const peer_error&) {
+    throw;
+  } catch (const std::exception& problem) {
+    constexpr std::string_view prefix = "allsync: ";
+    const std::string_view complaint = problem.what();
+    return std::string(complaint.substr(complaint.starts_with(prefix) ? prefix.size() : 0));
+  }
+}
 
 /// One rank's end of a group: it runs checked collectives on host memory, and turns whatever goes wrong into an error
 /// that names the call, the group and the ranks. Every engine has one behind each communicator.
@@ -96,8 +115,13 @@ public:
     requires std::is_trivially_copyable_v<Value>
   std::vector<Value> share(const detail::call& call, const Value& mine) {
     std::vector<Value> all(members_.ranks.size());
-    run(call, [&](ticket entry) { return share_bytes(entry, &mine, sizeof mine, all.data()); });
+    share(call, mine, std::span(all));
     return all;
+  }
+
+  template <class Value>
+  void share(const detail::call& call, const Value& mine, std::span<Value> all) {
+    run(call, [&](ticket entry) { return share_bytes(entry, &mine, sizeof mine, all.data()); });
   }
 
   /// Every rank's text, in rank order.
@@ -114,6 +138,23 @@ public:
     const std::vector<std::string_view> views(all.begin(), all.end());
     if (const std::string why = detail::who_has_what(members_.ranks, views, ": ", ": "); !why.empty()) {
       throw Error(context(call) + why);
+    }
+  }
+
+  /// Runs `work`, and throws on every rank if it throws on any.
+  template <std::invocable Work>
+  void fail_together(const detail::call& call, Work work) {
+    fail_together<error>(call, complaint_from(work));
+  }
+
+  /// The ranks of the world that are known to have died or failed. Any thread may ask.
+  std::vector<int> failed_ranks() const { return in_world(path_->failed_ranks()); }
+
+  /// Tells the peers and the engine that this rank is lost to the group. Any thread may do so.
+  void announce_failure(const char* reason) noexcept {
+    path_->announce_failure();
+    if (messages_) {
+      messages_->abandon(reason);
     }
   }
 
@@ -139,6 +180,13 @@ public:
   }
 
 private:
+  std::vector<int> in_world(std::vector<int> ranks) const {
+    for (int& member : ranks) {
+      member = members_.ranks[member];
+    }
+    return ranks;
+  }
+
   template <class Algorithm>
   void run(const detail::call& call, Algorithm algorithm) {
     bool agreed = false;
@@ -197,10 +245,7 @@ private:
 
   [[gnu::cold]] std::string explain(const detail::wait_failure& failure) const {
     using cause = detail::wait_failure::cause;
-    std::vector<int> ranks;
-    for (const int member : failure.ranks) {
-      ranks.push_back(members_.ranks[member]);
-    }
+    const std::vector<int> ranks = in_world(failure.ranks);
     const std::string who = ranks.empty() ? "a peer" : detail::name_ranks(ranks);
     if (failure.why == cause::timeout) {
       const auto milliseconds = static_cast<long long>(timeout_->get().count() * 1000);
@@ -230,10 +275,7 @@ private:
     const std::string later = "allsync: this communicator is spent by an earlier error: " + reason;
     failure_ = is_timeout ? std::make_exception_ptr(timeout_error(later)) : std::make_exception_ptr(peer_error(later));
     is_spent_.store(true, std::memory_order_release);
-    path_->leave();
-    if (messages_) {
-      messages_->abandon(reason.c_str());
-    }
+    announce_failure(reason.c_str());
     std::rethrow_exception(thrown);
   }
 

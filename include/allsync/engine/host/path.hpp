@@ -5,7 +5,7 @@
 #include <allsync/ops/host_kernel.hpp>
 
 #include <cstdint>
-#include <string_view>
+#include <vector>
 
 namespace allsync::host {
 
@@ -53,8 +53,9 @@ public:
   virtual bool reduce(ticket call, const reduce_job& job) = 0;
   virtual bool gather(ticket call, const gather_job& job) = 0;
 
-  /// This rank makes no more calls.
-  virtual void leave() {}
+  // Where ranks can learn of each other's fate outside a call. Any thread may use these.
+  virtual void announce_failure() {}
+  virtual std::vector<int> failed_ranks() const { return {}; }
 };
 
 } // namespace allsync::host

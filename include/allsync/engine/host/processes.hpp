@@ -24,11 +24,14 @@ namespace allsync::host {
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) {
     std::memset(&cores, 0xff, sizeof cores); // it fails where there are more cores than the set can hold
   }
-  std::vector<cpu_set_t> all = world.share(call, cores);
+  struct named_set { // nvcc crashes on a vector of the unnamed struct
+    cpu_set_t cores;
+  };
+  std::vector<named_set> all = world.share(call, named_set{cores});
   int neighbours = 0;
   for (int rank = 0; rank < world.size(); ++rank) {
     if (world.host_of(rank) == world.host_of(world.rank())) {
-      CPU_OR(&cores, &cores, &all[rank]);
+      CPU_OR(&cores, &cores, &all[rank].cores);
       ++neighbours;
     }
   }

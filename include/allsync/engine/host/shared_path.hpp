@@ -26,7 +26,8 @@ public:
       : board_(std::move(memory), rank, size, timeout, may_spin, messages), rank_(rank), size_(size),
         library_(&library), reducer_(rank, size), in_place_(size) {}
 
-  void leave() override { board_.leave(); }
+  void announce_failure() override { board_.announce_failure(); }
+  std::vector<int> failed_ranks() const override { return board_.failed_ranks(); }
 
   bool agree(ticket call) override { return board_.meet(call.digest); }
 

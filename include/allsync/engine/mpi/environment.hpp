@@ -22,10 +22,9 @@ inline void require_one_world() {
        {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", from_torchrun ? "WORLD_SIZE" : "SLURM_STEP_NUM_TASKS"}) {
     const char* value = std::getenv(variable);
     if (size == 1 && value != nullptr && std::strtol(value, nullptr, 10) > 1) {
-      throw error(
-          detail::text({"allsync: the launcher started several processes (", variable, "=", detail::printable(value),
-                        "), but MPI's world has one rank. Use the mpirun of the MPI "
-                        "that this program was built with, or srun --mpi=pmix"}));
+      throw error(detail::text({"allsync: the launcher started several processes (", variable, "=",
+                                detail::printable(value), "), but MPI's world has one rank. ",
+                                "Use the mpirun of the MPI that this program was built with, or srun --mpi=pmix"}));
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -112,7 +113,7 @@ private:
 
   MPI_Comm comm_;
   std::shared_ptr<std::byte> buffers_;
-  bool is_abandoned_ = false;
+  std::atomic<bool> is_abandoned_{false};
 };
 
 } // namespace allsync::mpi

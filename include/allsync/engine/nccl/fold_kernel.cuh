@@ -1,0 +1,94 @@
+#pragma once
+
+#include <allsync/engine/nccl/kernel_tasks.hpp>
+#include <allsync/engine/nccl/pack_kernel.cuh>
+#include <allsync/engine/nccl/status.hpp>
+#include <allsync/ops/arithmetic.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace allsync::nccl {
+
+/// What one thread loads at once.
+template <class Lane, int Lanes>
+struct alignas(Lanes > 1 && sizeof(Lane) * Lanes == 16 ? 16 : alignof(Lane)) bundle {
+  Lane lanes[Lanes];
+};
+
+/// An arithmetic and an op, applied to each lane of a bundle.
+template <class Arithmetic, class Op, int Lanes>
+struct lanewise {
+  using stored = bundle<typename Arithmetic::lane, Lanes>;
+  using lifted = bundle<decltype(Arithmetic::lift(typename Arithmetic::lane{})), Lanes>;
+  Op op;
+
+  __device__ static lifted lift(const stored& values) {
+    lifted out;
+    for (int lane = 0; lane < Lanes; ++lane) {
+      out.lanes[lane] = Arithmetic::lift(values.lanes[lane]);
+    }
+    return out;
+  }
+
+  // If this fails to compile, your op cannot run on the GPU: mark its operator() ALLSYNC_HOST_DEVICE.
+  __device__ lifted operator()(lifted total, const lifted& next) const {
+    for (int lane = 0; lane < Lanes; ++lane) {
+      total.lanes[lane] = op(total.lanes[lane], next.lanes[lane]);
+    }
+    return total;
+  }
+
+  __device__ static stored lower(const lifted& total, const detail::divisor& by) {
+    stored out;
+    for (int lane = 0; lane < Lanes; ++lane) {
+      out.lanes[lane] = Arithmetic::lower(total.lanes[lane], by);
+    }
+    return out;
+  }
+};
+
+template <class Value>
+struct load_from_ranks {
+  const fold_task& task;
+  std::size_t index;
+
+  __device__ Value operator()(int rank) const {
+    return reinterpret_cast<const Value*>(rank == task.rank ? task.own : task.inbox + rank * task.cell_bytes)[index];
+  }
+};
+
+/// Folds the bundles from byte `first` on, and returns where the whole ones end.
+template <class Arithmetic, int Lanes, class Op>
+__device__ std::size_t fold_bundles(const Op& op, const fold_task& task, std::size_t first) {
+  using each = lanewise<Arithmetic, Op, Lanes>;
+  using value = typename each::stored;
+  const std::size_t end = task.bytes / sizeof(value);
+  const detail::divisor by(task.ranks);
+  for (std::size_t index = first / sizeof(value) + blockIdx.x * block_threads + threadIdx.x; index < end;
+       index += gridDim.x * block_threads) {
+    reinterpret_cast<value*>(task.result)[index] =
+        detail::fold<each>(each{op}, load_from_ranks<value>{task, index}, task.ranks, by);
+  }
+  return end * sizeof(value);
+}
+
+template <class Arithmetic, class Op>
+__global__ void __launch_bounds__(block_threads) fold_kernel(Op op, fold_task task) {
+  std::size_t done = 0;
+  if constexpr (Arithmetic::widest > 0) {
+    if ((reinterpret_cast<std::uintptr_t>(task.own) | reinterpret_cast<std::uintptr_t>(task.result)) % 16 == 0) {
+      done = fold_bundles<Arithmetic, 16 / sizeof(typename Arithmetic::lane)>(op, task, 0);
+    }
+  }
+  fold_bundles<Arithmetic, 1>(op, task, done);
+}
+
+template <class Arithmetic, class Op>
+void launch_fold(const void* op, const fold_task& task, cudaStream_t stream) {
+  const auto blocks = static_cast<unsigned>(task.bytes / (16 * block_threads) + 1);
+  fold_kernel<Arithmetic><<<blocks, block_threads, 0, stream>>>(*static_cast<const Op*>(op), task);
+  check(cudaGetLastError(), "launching the reduction kernel");
+}
+
+} // namespace allsync::nccl

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <allsync/engine/host/processes.hpp>
+#include <allsync/engine/host/transport.hpp>
+#include <allsync/engine/nccl/link.hpp>
+#include <allsync/engine/nccl/start.hpp>
+
+#include <unistd.h>
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+namespace allsync::nccl {
+
+/// Carries a host group's messages where there is no MPI. It has a communicator and a stream of its own, so that
+/// comparing a call never waits for the user's work on the GPU.
+class transport final : public host::transport {
+public:
+  /// Non-blocking, so that every wait can be timed, and on one thread block, since its messages are small.
+  static ncclConfig_t config() {
+    ncclConfig_t settings = NCCL_CONFIG_INITIALIZER;
+    settings.blocking = 0;
+    settings.minCTAs = settings.maxCTAs = 1;
+    return settings;
+  }
+
+  /// Takes over `comm`.
+  explicit transport(ncclComm_t comm) : connection_(std::make_shared<link>(comm, link::ownership::owned)) {}
+
+  std::byte* outbox() override { return buffers_.get(); }
+  std::byte* inbox() override { return buffers_.get() + buffer_bytes; }
+
+  void allgather(std::size_t bytes, const detail::timeout_setting& timeout) override {
+    run(timeout, [&](const queue& calls) {
+      calls.check(ncclAllGather(outbox(), inbox(), bytes, ncclUint8, calls.comm, calls.stream), "ncclAllGather");
+    });
+  }
+
+  void broadcast(std::size_t bytes, int root, const detail::timeout_setting& timeout) override {
+    run(timeout, [&](const queue& calls) {
+      calls.check(ncclBroadcast(outbox(), outbox(), bytes, ncclUint8, root, calls.comm, calls.stream), "ncclBroadcast");
+    });
+  }
+
+  void all_to_all(const parcels& sent, const parcels& received, const detail::timeout_setting& timeout) override {
+    run(timeout, [&](const queue& calls) {
+      calls.grouped([&] {
+        for (int peer = 0; peer < static_cast<int>(sent.sizes.size()); ++peer) {
+          calls.send(sent.buffer + sent.offsets[peer], sent.sizes[peer], peer);
+          calls.receive(received.buffer + received.offsets[peer], received.sizes[peer], peer);
+        }
+      });
+    });
+  }
+
+  std::unique_ptr<host::transport> split(int color, const detail::timeout_setting& timeout) override {
+    std::unique_ptr<host::transport> part;
+    run(timeout, [&](const queue& calls) {
+      if (ncclComm_t comm = split_comm(calls, color, nullptr)) {
+        part = std::make_unique<transport>(comm);
+      }
+    });
+    return part;
+  }
+
+  void abandon(const char* /*reason*/) noexcept override { connection_->stop(); }
+
+private:
+  template <class Enqueue>
+  void run(const detail::timeout_setting& timeout, Enqueue enqueue) {
+    const on_gpu current(connection_->gpu());
+    const beside_capture allowed;
+    const link::use in_use(*connection_);
+    const auto require_running = [&] {
+      if (!in_use) {
+        throw detail::wait_failure{detail::wait_failure::cause::peer_gone};
+      }
+    };
+    require_running();
+    enqueue(queue{connection_->get(), stream_.get(), &timeout});
+    detail::waiter pace(timeout, false);
+    cudaError_t status = cudaSuccess;
+    while ((status = cudaStreamQuery(stream_.get())) == cudaErrorNotReady) {
+      wait_until_enqueued(connection_->get(), "a message between ranks", timeout);
+      if (pace.pause() == detail::waiter::phase::expired) {
+        throw detail::wait_failure{detail::wait_failure::cause::timeout};
+      }
+    }
+    check(status, "cudaStreamQuery");
+    require_running(); // a stopped transfer ends too, without its data
+  }
+
+  std::shared_ptr<link> connection_;
+  stream stream_ = make_stream();
+  memory buffers_ = allocate_pinned(2 * buffer_bytes);
+};
+
+/// Collective. A host group over `comm`, which it takes over. Ranks on one host still meet in shared memory.
+[[gnu::cold]] inline std::shared_ptr<host::group> start_control(ncclComm_t comm, seconds timeout) {
+  const place own = place_in(comm);
+  std::array<char, 256> host_name{};
+  gethostname(host_name.data(), host_name.size() - 1);
+  return host::start_processes(std::make_unique<transport>(comm), own.rank, own.size,
+                               detail::digest_of(host_name.data() + declared_host()), true, timeout);
+}
+
+} // namespace allsync::nccl

@@ -1,0 +1,62 @@
+# The common suite and NCCL's own tests. Those with the label "gpu" are skipped where there is none.
+
+set(support ${CMAKE_CURRENT_SOURCE_DIR}/support)
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+set(launch ${allsync_launcher_${allsync_gpu_mpi}})
+
+function(allsync_add_gpu_test name)
+  allsync_add_test(${name} ${support}/needs-gpu ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+endfunction()
+
+# nvcc takes the suite's files through two that include them.
+set(gpu_sources ${suite_sources} engine/nccl_test.cu support/gpu_main.cu)
+list(REMOVE_ITEM gpu_sources collective/every_op_test.cpp)
+list(TRANSFORM gpu_sources REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+string(JOIN "" gpu_includes ${gpu_sources})
+file(CONFIGURE OUTPUT gpu_suite.cu CONTENT "${gpu_includes}")
+file(CONFIGURE OUTPUT gpu_every_op.cu CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/collective/every_op_test.cpp\"\n")
+
+add_executable(nccl_tests ${CMAKE_CURRENT_BINARY_DIR}/gpu_suite.cu ${CMAKE_CURRENT_BINARY_DIR}/gpu_every_op.cu engine/nccl_plain.cpp)
+target_link_libraries(nccl_tests PRIVATE test_support allsync_with_gpus)
+target_compile_definitions(nccl_tests PRIVATE TEST_ON_GPUS)
+target_compile_options(nccl_tests PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>)
+target_link_options(nccl_tests PRIVATE LINKER:--wrap=ncclAllReduce,--wrap=ncclAllGather,--wrap=ncclSend)
+foreach(ranks 1 2 4)
+  allsync_add_gpu_test(nccl.${ranks}_ranks ${launch} ${ranks} ${tools}/share-gpu $<TARGET_FILE:nccl_tests>)
+endforeach()
+# NCCL probes for features with calls that fail, so only memory errors count.
+allsync_add_gpu_test(nccl.compute_sanitizer ${launch} 2 ${tools}/share-gpu
+  compute-sanitizer --error-exitcode 1 --report-api-errors no --kernel-name-exclude kns=ncclDevKernel $<TARGET_FILE:nccl_tests>
+  "--test-case-exclude=*held back*,*dropped is released*")
+
+add_executable(nccl_faults engine/nccl_faults.cpp)
+add_executable(nccl_launch_tests support/threads_main.cpp engine/nccl_launch_test.cpp)
+foreach(program nccl_faults nccl_launch_tests)
+  target_link_libraries(${program} PRIVATE test_support allsync_with_gpus)
+  target_compile_options(${program} PRIVATE -O0)
+  set_target_properties(${program} PROPERTIES UNITY_BUILD ON)
+endforeach()
+add_dependencies(gpu_programs nccl_tests nccl_faults)
+allsync_add_test(nccl.launch nccl_launch_tests)
+
+allsync_add_test(nccl.no_gpu nccl_faults threads)
+set_tests_properties(nccl.no_gpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
+  PASS_REGULAR_EXPRESSION "ranks 0, 1: there is no (GPU|NVIDIA driver)")
+allsync_add_gpu_test(nccl.two_ranks_on_one_gpu ${tools}/on-loopback $<TARGET_FILE:nccl_faults> threads)
+set_tests_properties(nccl.two_ranks_on_one_gpu PROPERTIES PASS_REGULAR_EXPRESSION "ranks 0, 1 use the same GPU")
+
+set(scenarios dies stalls stalls_in_graph)
+set(expectations "(died or failed|NCCL failed)" "timed out after 2000 ms on the GPU" "timed out after 2000 ms on the GPU")
+foreach(scenario expected IN ZIP_LISTS scenarios expectations)
+  set(rank ${tools}/share-gpu $<TARGET_FILE:nccl_faults> ${scenario})
+  allsync_add_gpu_test(nccl.fault.${scenario} ${tools}/on-loopback ${support}/launch-ranks 2 ${rank})
+  allsync_add_gpu_test(nccl.fault.${scenario}_under_mpi ${launch} 2 ${rank})
+  set_tests_properties(nccl.fault.${scenario} nccl.fault.${scenario}_under_mpi PROPERTIES TIMEOUT 60
+    ENVIRONMENT OMPI_MCA_orte_allowed_exit_without_sync=1 PASS_REGULAR_EXPRESSION "freed after [0-3]\\..*caught: [^\n]*${expected}")
+endforeach()
+
+if(TARGET digits_gpu)
+  allsync_add_gpu_test(example.digits_gpu ${tools}/on-loopback ${support}/launch-ranks 3 ${tools}/share-gpu $<TARGET_FILE:digits_gpu>)
+  set_tests_properties(example.digits_gpu PROPERTIES PASS_REGULAR_EXPRESSION ${accurate_digits})
+endif()
