@@ -9,7 +9,7 @@ target_link_libraries(bench_support PRIVATE allsync_development nlohmann_json::n
 set_source_files_properties(mpi_baselines.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno")
 
 foreach(mpi IN LISTS allsync_mpis)
-  add_executable(bench_${mpi} main.cpp collectives.cpp gradients.cpp mpi_baselines.cpp)
+  add_executable(bench_${mpi} main.cpp collectives.cpp training.cpp mpi_baselines.cpp)
   target_link_libraries(bench_${mpi} PRIVATE bench_support allsync_with_${mpi})
   if(mpi STREQUAL "openmpi" AND TARGET Boost::mpi)
     target_link_libraries(bench_${mpi} PRIVATE Boost::mpi)
@@ -18,7 +18,7 @@ foreach(mpi IN LISTS allsync_mpis)
 endforeach()
 
 if(TARGET allsync_with_gpus)
-  add_executable(bench_gpu gpu_main.cpp gpu_collectives.cu gpu_packing.cu)
+  add_executable(bench_gpu gpu_main.cpp gpu_collectives.cu gpu_packing.cu gpu_step.cu)
   target_link_libraries(bench_gpu PRIVATE bench_support allsync_with_gpus)
   add_dependencies(gpu_programs bench_gpu)
 endif()

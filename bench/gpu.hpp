@@ -49,5 +49,6 @@ struct gpu_session {
 void time_host_overhead(gpu_session& current);
 void time_gpu_allreduce(gpu_session& current, std::size_t bytes);
 void time_packing(gpu_session& current, const std::string& model);
+void time_gpu_step(gpu_session& current, const std::string& model);
 
 } // namespace bench

@@ -10,7 +10,7 @@
 namespace as = allsync;
 
 int main(int argc, char** argv) try {
-  const bench::options chosen = bench::parse_options(argc, argv, {"host_time", "allreduce", "packing"});
+  const bench::options chosen = bench::parse_options(argc, argv, {"host_time", "allreduce", "packing", "step"});
   const as::mpi::environment environment(argc, argv);
   const as::mpi::communicator world = as::mpi::world();
   as::nccl::select_gpu(world.local_rank());
@@ -32,8 +32,9 @@ int main(int argc, char** argv) try {
       std::for_each(chosen.sizes.begin(), chosen.sizes.end(),
                     [&](std::size_t bytes) { bench::time_gpu_allreduce(current, bytes); });
     } else {
-      std::for_each(chosen.models.begin(), chosen.models.end(),
-                    [&](const auto& model) { bench::time_packing(current, model); });
+      std::for_each(chosen.models.begin(), chosen.models.end(), [&](const auto& model) {
+        (table == "step" ? bench::time_gpu_step : bench::time_packing)(current, model);
+      });
     }
   }
   current.results.save(chosen.json_path);

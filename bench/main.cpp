@@ -26,7 +26,7 @@ void run(int argc, char** argv) {
       {"direct_allreduce", bench::time_direct_allreduce},
       {"direct_broadcast", bench::time_direct_broadcast}};
   const std::map<std::string, void (*)(bench::session&, const std::string&)> by_model{
-      {"gradients", bench::time_gradients}};
+      {"gradients", bench::time_gradients}, {"step", bench::time_step}};
   std::vector<std::string> tables;
   const auto add_name = [&](const auto& table) { tables.push_back(table.first); };
   std::for_each(by_size.begin(), by_size.end(), add_name);

@@ -23,5 +23,6 @@ void time_broadcast(session& current, std::size_t bytes);
 void time_direct_allreduce(session& current, std::size_t bytes);
 void time_direct_broadcast(session& current, std::size_t bytes);
 void time_gradients(session& current, const std::string& model);
+void time_step(session& current, const std::string& model);
 
 } // namespace bench

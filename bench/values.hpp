@@ -31,4 +31,15 @@ inline bool holds_multiple(std::span<const float> values, double factor) {
   return true;
 }
 
+/// AdamW with its defaults moves a weight that starts at 0 by about -lr a step, along the sign of a steady gradient.
+inline bool holds_adamw_steps(std::span<const float> weights, int steps) {
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const double expected = base_value(i) == 0 ? 0 : std::copysign(1e-3 * steps, -base_value(i));
+    if (!(std::abs(weights[i] - expected) <= 1e-6 * steps)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 } // namespace bench

@@ -1,6 +1,9 @@
 add_executable(digits digits/main.cpp)
 target_link_libraries(digits PRIVATE allsync_development)
 
+add_executable(experts experts.cpp)
+target_link_libraries(experts PRIVATE allsync_development)
+
 if(TARGET allsync::mpi)
   add_executable(digits_mpi digits/main.cpp)
   target_link_libraries(digits_mpi PRIVATE allsync_development allsync::mpi)
@@ -9,6 +12,9 @@ endif()
 
 if(TARGET allsync_with_gpus)
   add_executable(digits_gpu digits/gpu_main.cu)
-  target_link_libraries(digits_gpu PRIVATE allsync_development allsync::nccl)
-  add_dependencies(gpu_programs digits_gpu)
+  add_executable(flat_bfloat16 flat_bfloat16.cu)
+  foreach(program digits_gpu flat_bfloat16)
+    target_link_libraries(${program} PRIVATE allsync_development allsync::nccl)
+    add_dependencies(gpu_programs ${program})
+  endforeach()
 endif()

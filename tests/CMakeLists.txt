@@ -1,4 +1,5 @@
 find_package(doctest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 set(ALLSYNC_SANITIZE "" CACHE STRING "Build only the threads engine's tests, with these sanitizers")
 if(ALLSYNC_SANITIZE)
@@ -6,10 +7,10 @@ if(ALLSYNC_SANITIZE)
   add_link_options(-fsanitize=${ALLSYNC_SANITIZE})
 endif()
 
-add_library(test_support STATIC support/doctest.cpp)
-target_link_libraries(test_support PUBLIC doctest::doctest allsync_development)
+add_library(test_support STATIC support/doctest.cpp support/optimizer_cases.cpp)
+target_link_libraries(test_support PUBLIC doctest::doctest allsync_development PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-set_source_files_properties(support/doctest.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(support/doctest.cpp support/optimizer_cases.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 function(allsync_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
@@ -22,12 +23,13 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # The common suite, which runs on every engine.
 set(suite_sources
   collective/gather_test.cpp collective/mismatch_test.cpp collective/property_test.cpp collective/rules_test.cpp
+  collective/nonblocking_test.cpp train/gradient_test.cpp train/optimizer_test.cpp train/sparse_test.cpp train/step_property_test.cpp
   scope/topology_test.cpp train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
 add_library(host_suite OBJECT ${suite_sources})
 target_link_libraries(host_suite PUBLIC test_support)
 set_source_files_properties(collective/every_op_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp
+add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp train/overlap_test.cpp
   ops/host_kernel_test.cpp scope/name_scope_test.cpp tensor/float16_test.cpp tensor/view_test.cpp)
 target_link_libraries(threads_tests PRIVATE host_suite)
 set_target_properties(host_suite threads_tests PROPERTIES UNITY_BUILD ON)
@@ -49,6 +51,10 @@ set(accurate_digits "held-out accuracy +digit (0\\.9[5-9]|1\\.0)")
 if(TARGET digits)
   allsync_add_test(example.digits digits)
   set_tests_properties(example.digits PROPERTIES PASS_REGULAR_EXPRESSION ${accurate_digits})
+endif()
+if(TARGET experts)
+  allsync_add_test(example.experts experts)
+  set_tests_properties(example.experts PROPERTIES PASS_REGULAR_EXPRESSION "held-out accuracy (0\\.9|1\\.0)")
 endif()
 if(TARGET digits_mpi)
   allsync_add_test(example.digits_mpi ${PROJECT_SOURCE_DIR}/tools/on-loopback ${MPIEXEC_EXECUTABLE} -n 4 $<TARGET_FILE:digits_mpi>)

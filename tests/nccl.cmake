@@ -58,5 +58,6 @@ endforeach()
 
 if(TARGET digits_gpu)
   allsync_add_gpu_test(example.digits_gpu ${tools}/on-loopback ${support}/launch-ranks 3 ${tools}/share-gpu $<TARGET_FILE:digits_gpu>)
-  set_tests_properties(example.digits_gpu PROPERTIES PASS_REGULAR_EXPRESSION ${accurate_digits})
+  allsync_add_gpu_test(example.flat_bfloat16 ${tools}/on-loopback ${support}/launch-ranks 2 ${tools}/share-gpu $<TARGET_FILE:flat_bfloat16>)
+  set_tests_properties(example.digits_gpu example.flat_bfloat16 PROPERTIES PASS_REGULAR_EXPRESSION ${accurate_digits})
 endif()

@@ -8,11 +8,12 @@
 namespace digits {
 
 /// A fully connected layer over a batch. Each row of `weights` has one weight for each input, and then a bias.
+template <class Weight = float>
 struct layer {
   int inputs;
   int outputs;
   bool has_relu;
-  float* weights;
+  Weight* weights;
   float* weight_gradients;
   int rows = 0;
   const float* in = nullptr;
@@ -21,23 +22,26 @@ struct layer {
   float* out_gradients = nullptr;
 
   ALLSYNC_HOST_DEVICE int weight_count() const { return outputs * (inputs + 1); }
+  ALLSYNC_HOST_DEVICE float weight(int at) const { return static_cast<float>(weights[at]); }
   ALLSYNC_HOST_DEVICE float slope(int at) const { return has_relu && out[at] <= 0 ? 0.0F : out_gradients[at]; }
 };
 
+template <class Weight>
 struct forward {
-  layer l;
+  layer<Weight> l;
   ALLSYNC_HOST_DEVICE void operator()(int at) const {
     const int first_weight = at % l.outputs * (l.inputs + 1);
-    float total = l.weights[first_weight + l.inputs];
+    float total = l.weight(first_weight + l.inputs);
     for (int i = 0; i < l.inputs; ++i) {
-      total += l.weights[first_weight + i] * l.in[at / l.outputs * l.inputs + i];
+      total += l.weight(first_weight + i) * l.in[at / l.outputs * l.inputs + i];
     }
     l.out[at] = l.has_relu && total < 0 ? 0.0F : total;
   }
 };
 
+template <class Weight>
 struct backward_to_weights {
-  layer l;
+  layer<Weight> l;
   ALLSYNC_HOST_DEVICE void operator()(int at) const {
     const int input = at % (l.inputs + 1);
     float total = 0;
@@ -49,12 +53,13 @@ struct backward_to_weights {
   }
 };
 
+template <class Weight>
 struct backward_to_inputs {
-  layer l;
+  layer<Weight> l;
   ALLSYNC_HOST_DEVICE void operator()(int at) const {
     float total = 0;
     for (int output = 0; output < l.outputs; ++output) {
-      total += l.slope(at / l.inputs * l.outputs + output) * l.weights[output * (l.inputs + 1) + at % l.inputs];
+      total += l.slope(at / l.inputs * l.outputs + output) * l.weight(output * (l.inputs + 1) + at % l.inputs);
     }
     l.in_gradients[at] = total;
   }
@@ -66,8 +71,9 @@ struct score {
 };
 
 /// Softmax cross-entropy of one row of the last layer, and its gradient for the mean over the batch.
+template <class Weight>
 struct cross_entropy {
-  layer l;
+  layer<Weight> l;
   const int* labels;
   score* scores;
 
@@ -87,12 +93,6 @@ struct cross_entropy {
     }
     scores[row] = {logf(total) + l.out[first + best] - l.out[first + labels[row]], best == labels[row] ? 1.0F : 0.0F};
   }
-};
-
-struct descend {
-  layer l;
-  float rate;
-  ALLSYNC_HOST_DEVICE void operator()(int at) const { l.weights[at] -= rate * l.weight_gradients[at]; }
 };
 
 } // namespace digits

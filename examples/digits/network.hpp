@@ -29,12 +29,12 @@ struct cpu {
 };
 
 /// Backbone, neck and head, with weights that live elsewhere.
-template <class Processor>
+template <class Processor, class Weight = float>
 class network {
 public:
   static constexpr int most_rows = 512;
 
-  network(Processor processor, const std::array<layer, 3>& layers)
+  network(Processor processor, const std::array<layer<Weight>, 3>& layers)
       : processor_(processor), layers_(layers), inputs_(std::size_t{most_rows} * pixels), labels_(most_rows),
         scores_(most_rows) {
     for (std::size_t i = 0; i < layers_.size(); ++i) {
@@ -46,36 +46,29 @@ public:
     }
   }
 
-  const std::array<layer, 3>& layers() const { return layers_; }
-
   void set_first_weights(int rank) {
-    for (const layer& l : layers_) {
-      processor_.copy(first_weights(l.inputs, l.outputs, rank).data(), l.weight_count(), l.weights);
+    for (const layer<Weight>& l : layers_) {
+      const std::vector<float> drawn = first_weights(l.inputs, l.outputs, rank);
+      processor_.copy(std::vector<Weight>(drawn.begin(), drawn.end()).data(), drawn.size(), l.weights);
     }
   }
 
   void forward_pass(const batch& rows) {
     processor_.copy(rows.inputs.data(), rows.inputs.size(), inputs_.data());
     processor_.copy(rows.labels.data(), rows.labels.size(), labels_.data());
-    for (layer& l : layers_) {
+    for (layer<Weight>& l : layers_) {
       l.rows = static_cast<int>(rows.labels.size());
-      processor_.for_each(l.rows * l.outputs, forward{l});
+      processor_.for_each(l.rows * l.outputs, forward<Weight>{l});
     }
-    processor_.for_each(layers_.back().rows, cross_entropy{layers_.back(), labels_.data(), scores_.data()});
+    processor_.for_each(layers_.back().rows, cross_entropy<Weight>{layers_.back(), labels_.data(), scores_.data()});
   }
 
   void backward_pass() {
     for (auto l = layers_.rbegin(); l != layers_.rend(); ++l) {
-      processor_.for_each(l->weight_count(), backward_to_weights{*l});
+      processor_.for_each(l->weight_count(), backward_to_weights<Weight>{*l});
       if (l->in_gradients != nullptr) {
-        processor_.for_each(l->rows * l->inputs, backward_to_inputs{*l});
+        processor_.for_each(l->rows * l->inputs, backward_to_inputs<Weight>{*l});
       }
-    }
-  }
-
-  void descend_by(float rate) {
-    for (const layer& l : layers_) {
-      processor_.for_each(l.weight_count(), descend{l, rate});
     }
   }
 
@@ -91,9 +84,9 @@ public:
   }
 
   /// All weights, layer after layer.
-  std::vector<float> weights() const {
-    std::vector<float> all;
-    for (const layer& l : layers_) {
+  std::vector<Weight> weights() const {
+    std::vector<Weight> all;
+    for (const layer<Weight>& l : layers_) {
       all.resize(all.size() + l.weight_count());
       processor_.copy(l.weights, l.weight_count(), all.data() + all.size() - l.weight_count());
     }
@@ -105,7 +98,7 @@ private:
   using buffer = typename Processor::template buffer<T>;
 
   Processor processor_;
-  std::array<layer, 3> layers_;
+  std::array<layer<Weight>, 3> layers_;
   buffer<float> inputs_;
   buffer<int> labels_;
   buffer<score> scores_;

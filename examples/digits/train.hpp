@@ -21,8 +21,8 @@ struct neck : as::scope<"neck"> {};
 struct task : as::scope<"task"> {};
 
 struct settings {
-  int steps = 1200;
-  float learning_rate = 0.2F;
+  int steps = 600;
+  as::sgd rule{.lr = 0.08, .momentum = 0.9};
   bool prints = true;
 };
 
@@ -31,7 +31,7 @@ struct outcome {
   std::vector<float> weights;
 };
 
-inline layer layer_on(const auto& parameter, bool has_relu) {
+inline layer<> layer_on(const auto& parameter, bool has_relu) {
   const as::extents& shape = parameter.shape();
   return {static_cast<int>(shape[1]) - 1, static_cast<int>(shape[0]), has_relu, parameter.value().data(),
           parameter.gradient().data()};
@@ -63,17 +63,19 @@ outcome train(const World& world, const dataset& data, const settings& options =
     std::printf("%s%s", to_string(topo).c_str(), to_string(model.plan()).c_str());
   }
 
-  network net(processor, {layer_on(trunk, true), layer_on(middle, true), layer_on(head, false)});
+  network<Processor> net(processor, {layer_on(trunk, true), layer_on(middle, true), layer_on(head, false)});
   net.set_first_weights(world.rank());
   model.broadcast();
 
+  as::optimizer optimizer(model, options.rule);
+  const as::cosine_schedule schedule{options.rule.lr, options.steps};
   for (int step = 0; step < options.steps; ++step) {
     net.forward_pass(draw_batch(data, world.rank(), step));
     net.backward_pass();
-    model.allreduce_gradients(as::mean);
-    net.descend_by(options.learning_rate);
+    optimizer.rule().lr = schedule(step);
+    optimizer.step(); // each tensor's mean is taken within its own group
 
-    if ((step + 1) % 200 == 0) {
+    if ((step + 1) % 100 == 0) {
       const float loss = as::allreduce_value<task>(topo, net.mean_score().loss, as::mean);
       print_by_task(world, options, ("step " + std::to_string(step + 1) + " loss").c_str(), loss);
     }

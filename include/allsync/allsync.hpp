@@ -8,6 +8,7 @@
 #include <allsync/collective/barrier.hpp>
 #include <allsync/collective/broadcast.hpp>
 #include <allsync/collective/gather.hpp>
+#include <allsync/collective/nonblocking.hpp>
 #include <allsync/collective/reduce.hpp>
 #include <allsync/collective/reduce_scatter.hpp>
 #include <allsync/engine/threads/run.hpp>
@@ -17,3 +18,11 @@
 #include <allsync/scope/topology.hpp>
 #include <allsync/train/library_tensor.hpp>
 #include <allsync/train/model.hpp>
+#include <allsync/train/optim/adam.hpp>
+#include <allsync/train/optim/optimizer.hpp>
+#include <allsync/train/optim/rmsprop.hpp>
+#include <allsync/train/optim/schedules.hpp>
+#include <allsync/train/optim/sgd.hpp>
+#include <allsync/train/optim/stages.hpp>
+#include <allsync/train/sparse_parameter.hpp>
+#include <allsync/train/task_weights.hpp>

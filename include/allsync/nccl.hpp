@@ -6,3 +6,7 @@
 #include <allsync/engine/nccl/communicator.hpp>
 #include <allsync/engine/nccl/id_file.hpp>
 #include <allsync/engine/nccl/world.hpp>
+
+#ifdef __CUDACC__
+#include <allsync/train/optim/gpu_updater.cuh>
+#endif

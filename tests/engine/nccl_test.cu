@@ -60,6 +60,62 @@ TEST_CASE("a model's step is captured in a graph and replayed") {
   });
 }
 
+TEST_CASE("an optimizer's step is captured, and its result read after each replay") {
+  test::on_every_world([](test::world_type& gpus) {
+    mixed_gpu_model mixed(gpus);
+    as::optimizer optimizer(mixed.model, as::sgd{.lr = 1});
+    as::step_result<test::world_type> result;
+    const test::graph step(gpus.stream(), [&] { result = optimizer.step(); });
+    for (const bool is_finite : {true, false, true}) {
+      mixed.gradients.write(test::values<float>(40000, is_finite || gpus.rank() > 0 ? 1 : INFINITY));
+      step.replay();
+      CHECK(result.was_skipped() == !is_finite);
+    }
+    CHECK(mixed.values.read() == test::values<float>(40000, -2));
+  });
+}
+
+TEST_CASE("a guarded step returns while the stream is held back") {
+  test::on_every_world([](test::world_type& gpus) {
+    mixed_gpu_model mixed(gpus);
+    as::optimizer optimizer(mixed.model, as::sgd{}, {.step = {.clip = as::clip_global_norm(1)}});
+    optimizer.step();
+    mixed.gradients.write(test::values<float>(40000, 1));
+    test::gate closed(gpus.stream());
+    const auto result = optimizer.step();
+    CHECK(cudaStreamQuery(gpus.stream()) == cudaErrorNotReady);
+    closed.open();
+    CHECK(*result.norm() == doctest::Approx(200));
+  });
+}
+
+TEST_CASE("two streams, one of them held back, fill one bucket") {
+  test::on_ranks(2, [](test::world_type& gpus) {
+    as::model model{as::topology(gpus)};
+    const auto early = as::parameter<as::global, float>(model, "early", {1000});
+    const auto late = as::parameter<as::global, float>(model, "late", {1000});
+    model.commit();
+    as::optimizer optimizer(model, as::sgd{.lr = 1}, {.overlap = true});
+    optimizer.step();
+    test::buffer<float> source(gpus, test::values<float>(1000, gpus.rank() == 0 ? 1 : 3));
+    const auto fill = [&](const auto& parameter, const as::nccl::stream& on) {
+      REQUIRE(cudaMemcpyAsync(parameter.gradient().data(), source.data(), 1000 * sizeof(float), cudaMemcpyDefault,
+                              on.get()) == cudaSuccess);
+      model.mark_ready(parameter, on.get());
+    };
+    const as::nccl::stream slow = as::nccl::make_stream();
+    const as::nccl::stream fast = as::nccl::make_stream();
+    test::gate closed(slow.get());
+    fill(late, slow);
+    fill(early, fast);
+    optimizer.step();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    closed.open();
+    CHECK(test::read(gpus, early.value()) == test::values<float>(1000, -2));
+    CHECK(test::read(gpus, late.value()) == test::values<float>(1000, -2));
+  });
+}
+
 TEST_CASE("calls return while the stream is held back") {
   test::on_every_world([](test::world_type& gpus) {
     mixed_gpu_model mixed(gpus);

@@ -47,6 +47,39 @@ TEST_CASE("collectives and a committed model's calls allocate nothing") {
   });
 }
 
+TEST_CASE("a steady step allocates nothing, in one pass, in stages and with overlap") {
+  for (const int variant : {0, 1, 2}) {
+    as::threads::run(2, [&](auto& world) {
+      std::vector<float> w(20000);
+      std::vector<float> dw(w.size());
+      std::vector<float> table(400);
+      const std::vector<std::int64_t> rows{3, world.rank(), 3};
+      as::model model{as::topology(world)};
+      const as::parameter_id id = model.parameter("w", as::shared<as::global>(w), dw);
+      const auto unused = as::parameter<as::global, as::bfloat16, float>(model, "unused", {5000});
+      const auto embedding =
+          as::sparse_parameter(model, "table", as::shared<as::global>(as::view(table.data(), {100, 4})));
+      model.commit();
+      as::optimizer optimizer(
+          model, as::adamw{},
+          {.step = {.clip = variant == 1 ? as::clip_global_norm(1) : as::clipping{}}, .overlap = variant == 2});
+      const auto step = [&] {
+        optimizer.rule().lr *= 0.9;
+        embedding.add_gradient(rows, as::view(dw.data(), {3, 4}));
+        model.mark_ready(id);
+        model.mark_absent(unused);
+        return optimizer.step();
+      };
+      auto last = step();
+      const std::size_t before = allocations;
+      for (int round = 0; round < 5; ++round) {
+        last = step();
+      }
+      CHECK(allocations == before);
+    });
+  }
+}
+
 TEST_CASE("a group takes at most 8 MiB a rank") {
   const std::size_t before = allocated_bytes;
   const auto world = as::threads::make_world(4);

@@ -2,6 +2,7 @@
 #include "../support/world.hpp"
 
 #include <map>
+#include <numbers>
 
 namespace {
 
@@ -18,16 +19,19 @@ public:
     }
   }
 
-  void step(const digits::dataset& data, int step, float rate) {
+  void step(const digits::dataset& data, int step, const digits::settings& options) {
     for (std::size_t rank = 0; rank < paths_.size(); ++rank) {
       paths_[rank].forward_pass(digits::draw_batch(data, static_cast<int>(rank), step));
       paths_[rank].backward_pass();
     }
+    const auto rate = static_cast<float>(options.rule.lr * (1 + std::cos(std::numbers::pi * step / options.steps)) / 2);
     for (auto& [name, layer] : parts_) {
-      for (const std::vector<float>& gradient : layer.gradients) {
-        for (std::size_t i = 0; i < gradient.size(); ++i) {
-          layer.weights[i] -= rate * gradient[i] / static_cast<float>(layer.gradients.size());
+      for (std::size_t i = 0; i < layer.weights.size(); ++i) {
+        layer.velocity[i] *= static_cast<float>(options.rule.momentum);
+        for (const std::vector<float>& gradient : layer.gradients) {
+          layer.velocity[i] += gradient[i] / static_cast<float>(layer.gradients.size());
         }
+        layer.weights[i] -= rate * layer.velocity[i];
       }
     }
   }
@@ -37,11 +41,13 @@ public:
 private:
   struct part {
     std::vector<float> weights;
+    std::vector<float> velocity;
     std::vector<std::vector<float>> gradients;
   };
 
-  digits::layer use(const std::string& name, int inputs, int outputs, bool has_relu, int rank) {
-    part& used = parts_.try_emplace(name, part{digits::first_weights(inputs, outputs, rank), {}}).first->second;
+  digits::layer<> use(const std::string& name, int inputs, int outputs, bool has_relu, int rank) {
+    part& used = parts_.try_emplace(name, part{digits::first_weights(inputs, outputs, rank), {}, {}}).first->second;
+    used.velocity.resize(used.weights.size());
     return {inputs, outputs, has_relu, used.weights.data(), used.gradients.emplace_back(used.weights.size()).data()};
   }
 
@@ -59,7 +65,7 @@ TEST_CASE("the digits example ends with the weights of one process that trains t
     whole_model reference(world.size());
     const std::vector<float> untrained = reference.weights_of(world.rank());
     for (int step = 0; step < options.steps; ++step) {
-      reference.step(data, step, options.learning_rate);
+      reference.step(data, step, options);
     }
     const auto distance_to = [&](const std::vector<float>& other) {
       return std::transform_reduce(

@@ -7,16 +7,24 @@
 #include <utility>
 
 namespace allsync {
+namespace detail {
+
+template <class Communicator, class View, class Op, class Accumulation>
+auto allreduce(const target<Communicator, View>& aimed, const Op& op, Accumulation how, bool is_checked = false) {
+  const auto reduction = aimed.reduction(op, how);
+  call described = aimed.describe("allreduce");
+  described.op = op_label<Op>(how);
+  described.is_checked = is_checked;
+  aimed.admit(described);
+  aimed.comm.reduce(described, aimed.operand(), reduction, {});
+}
+
+} // namespace detail
 
 /// Combines the ranks' tensors with `op`, and leaves the result in each of them.
 template <ranks Where, class Tensor, class Op, accumulation Accumulation = accumulate::wide_t>
 void allreduce(const Where& where, Tensor&& data, Op op, Accumulation how = {}) {
-  const auto target = detail::aim<detail::access::write>(where, std::forward<Tensor>(data));
-  const auto reduction = target.reduction(op, how);
-  detail::call call = target.describe("allreduce");
-  call.op = detail::op_label<Op>(how);
-  target.admit(call);
-  target.comm.reduce(call, target.operand(), reduction, {});
+  detail::allreduce(detail::aim<detail::access::write>(where, std::forward<Tensor>(data)), op, how);
 }
 
 template <ranks Where, class Tensor, class Op>

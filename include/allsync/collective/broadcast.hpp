@@ -6,15 +6,22 @@
 #include <utility>
 
 namespace allsync {
+namespace detail {
+
+template <class Communicator, class View>
+void broadcast(const target<Communicator, View>& aimed, root from) {
+  call described = aimed.describe("broadcast");
+  aimed.add_root(described, from);
+  aimed.admit(described);
+  aimed.comm.broadcast(described, aimed.operand(), static_cast<int>(from.rank));
+}
+
+} // namespace detail
 
 /// Copies the root's tensor to every rank of the group.
 template <ranks Where, class Tensor>
 void broadcast(const Where& where, Tensor&& data, root from = {}) {
-  const auto target = detail::aim<detail::access::write>(where, std::forward<Tensor>(data));
-  detail::call call = target.describe("broadcast");
-  target.add_root(call, from);
-  target.admit(call);
-  target.comm.broadcast(call, target.operand(), static_cast<int>(from.rank));
+  detail::broadcast(detail::aim<detail::access::write>(where, std::forward<Tensor>(data)), from);
 }
 
 template <ranks Where, class Tensor>

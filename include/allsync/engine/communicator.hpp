@@ -32,6 +32,7 @@ concept rank_group = std::copyable<C> && requires(const C& comm, seconds limit, 
   { comm.control() } -> std::same_as<host::group&>;
   { comm.split(color, name) } -> std::same_as<std::optional<C>>;
   { comm.self() } -> std::same_as<C>;
+  { comm.branch(&comm) } -> std::same_as<C>;
   comm.set_timeout(limit);
 };
 
@@ -41,6 +42,9 @@ concept memory_source = memory_space<typename C::space_type> && requires(const C
   { comm.device() } -> std::same_as<device>;
   { comm.allocate(call, std::size_t{}) } -> std::same_as<std::shared_ptr<std::byte>>;
   { comm.allocate_local(std::size_t{}) } -> std::same_as<std::shared_ptr<std::byte>>;
+  { comm.allocate_readable(std::size_t{}) } -> std::same_as<std::shared_ptr<std::byte>>;
+  comm.upload(nullptr, std::span<const std::byte>{});
+  comm.zero(detail::tensor_ref{});
 };
 
 /// Moves and combines tensors. An `operand` is made from a view, or by a `bucket` from many tensors; a `reduction` is
@@ -64,8 +68,20 @@ concept data_mover =
       { bucket.path() } -> std::same_as<std::string>;
     };
 
+/// Orders work between streams. A `marker` is placed on one stream, and holds another, or the host, back until then.
+template <class C>
+concept stream_owner = requires(const C& comm, typename C::marker marker) {
+  { C::is_stream_ordered } -> std::convertible_to<bool>;
+  { comm.stream() } -> std::same_as<typename C::stream_type>;
+  marker.place(comm.stream());
+  marker.place_for_host(comm.stream());
+  marker.hold_back(comm.stream());
+  { marker.is_reached() } -> std::same_as<bool>;
+  marker.wait();
+};
+
 /// What collectives, topologies and models are written against. Copies are handles to the same ranks.
 template <class C>
-concept communicator = rank_group<C> && memory_source<C> && data_mover<C>;
+concept communicator = rank_group<C> && memory_source<C> && data_mover<C> && stream_owner<C>;
 
 } // namespace allsync

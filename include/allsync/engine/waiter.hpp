@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/engine/timeout.hpp>
+#include <allsync/engine/worker.hpp>
 #include <allsync/ops/instruction_set.hpp>
 
 #include <algorithm>
@@ -53,7 +54,7 @@ private:
       std::this_thread::yield();
       return phase::yielding;
     }
-    if (waited > timeout_->get()) {
+    if (waited > timeout_->get() || task::is_current_cancelled()) {
       return phase::expired;
     }
     // Oversleeping adds about 1% to a wait.

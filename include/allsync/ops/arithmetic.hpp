@@ -121,6 +121,15 @@ struct bfloat16_mean : in_float32<bfloat16> {
   }
 };
 
+/// The mean of 16-bit floats, kept as float32.
+template <half_element Half>
+struct widened_mean : in_float32<Half> {
+  template <class V>
+  ALLSYNC_HOST_DEVICE static V lower(const V& total, const divisor& by) {
+    return by.divide<float>(total);
+  }
+};
+
 template <integer_element T>
 struct integer_mean {
   using lane = T;

@@ -15,7 +15,8 @@ struct fold_task {
   std::span<const std::byte* const> sources;
   std::span<std::byte* const> targets;
   std::size_t bytes;
-  int ranks; ///< What a mean divides by.
+  int ranks;             ///< What a mean divides by.
+  std::size_t first = 0; ///< The index of the first element in its tensor or bucket.
 };
 
 template <class Value>
@@ -83,6 +84,10 @@ public:
       }
     }
   }
+
+  /// Any other arithmetic on the ranks' values.
+  host_reduction(const void* context, void (*kernel)(const void*, const fold_task&))
+      : op_(context), kernel_(kernel), keeps_a_lone_value_(false) {}
 
   void operator()(const fold_task& task) const { kernel_(op_, task); }
   bool keeps_a_lone_value() const { return keeps_a_lone_value_; }

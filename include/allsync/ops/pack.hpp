@@ -108,6 +108,13 @@ inline constexpr auto infinity_bits =
                                            : std::is_same_v<T, float>    ? 0x7f800000
                                                                          : 0x7ff0000000000000);
 
+ALLSYNC_HOST_DEVICE bool is_finite(double value) {
+  return (bit_cast<std::int64_t>(value) & 0x7fffffffffffffff) < infinity_bits<double>;
+}
+
+/// Finite and not negative.
+inline bool is_amount(double value) { return is_finite(value) && value >= 0; }
+
 template <class Floats>
 ALLSYNC_HOST_DEVICE auto magnitude_bits(const Floats& values) {
   return bits_as<std::int32_t>(values) & 0x7fffffff;

@@ -23,7 +23,7 @@ namespace allsync::detail {
                                           std::span<const group_layout> scopes) {
   std::string out = text({"a ", name_of(tensor.value.tensor.type), " ", to_string(tensor.shape), " ", tensor.kind(),
                           " in scope ", quote(scopes[tensor.scope].name())});
-  if (tensor.is_trained() && tensor.gradient->tensor.type != tensor.value.tensor.type) {
+  if (tensor.has_dense_gradient() && tensor.gradient->tensor.type != tensor.value.tensor.type) {
     out += text({" with a ", name_of(tensor.gradient->tensor.type), " gradient"});
   }
   return tensor.tied_to ? text({out, ", tied to ", quote(entries[*tensor.tied_to].name)}) : out;

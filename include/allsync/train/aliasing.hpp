@@ -36,9 +36,9 @@ inline bool is_same_memory(const storage& a, const storage& b) {
       continue;
     }
     second.tied_to = first_index;
-    const bool has_same_gradient = first.is_trained() && second.is_trained()
+    const bool has_same_gradient = first.has_dense_gradient() && second.has_dense_gradient()
                                        ? is_same_memory(*first.gradient, *second.gradient)
-                                       : first.is_trained() == second.is_trained();
+                                       : !first.is_trained() && !second.is_trained();
     const char* difference = first.scope != second.scope             ? "they have different scopes"
                              : first.is_ignored != second.is_ignored ? "only one is ignored"
                              : first.is_buffer != second.is_buffer   ? "only one is a buffer"
@@ -69,7 +69,7 @@ inline bool is_same_memory(const storage& a, const storage& b) {
   for (const entry& tensor : entries) {
     if (!tensor.tied_to) {
       add(tensor, tensor.value, "tensor ");
-      if (tensor.is_trained()) {
+      if (tensor.has_dense_gradient()) {
         add(tensor, *tensor.gradient, "the gradient of ");
       }
     }

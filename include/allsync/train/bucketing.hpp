@@ -8,8 +8,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -30,7 +32,7 @@ inline const char* name_of(cargo what) {
 template <class Entry>
 auto* storage_for(Entry& tensor, cargo what) {
   if (what == cargo::gradients) {
-    return tensor.is_trained() && !tensor.tied_to ? &*tensor.gradient : nullptr;
+    return tensor.has_dense_gradient() && !tensor.tied_to ? &*tensor.gradient : nullptr;
   }
   return tensor.is_buffer == (what == cargo::buffers) && !tensor.tied_to ? &tensor.value : nullptr;
 }
@@ -38,6 +40,7 @@ auto* storage_for(Entry& tensor, cargo what) {
 struct bucket_layout {
   cargo what;
   dtype type;
+  std::optional<dtype> partner;     ///< The type of the values' gradients, or of the gradients' values.
   bool is_library;                  ///< On every rank, so the bucket can be laid out as one block.
   std::vector<std::size_t> members; ///< Entries, in the order in which they travel.
   std::size_t bytes = 0;
@@ -54,7 +57,11 @@ public:
     std::vector<std::int64_t> votes;
     for (const std::size_t index : members) {
       if (const storage* memory = storage_for(entries[index], what)) {
-        items_.push_back({index, memory->tensor});
+        const entry& tensor = entries[index];
+        const storage* other = what == cargo::gradients      ? &tensor.value
+                               : tensor.has_dense_gradient() ? &*tensor.gradient
+                                                             : nullptr;
+        items_.push_back({index, memory->tensor, other != nullptr ? std::optional(other->tensor.type) : std::nullopt});
         // The least vote counts, so only the first rank's do, except on whose memory it is.
         const bool leads = team.rank() == 0;
         constexpr std::int64_t abstain = std::numeric_limits<std::int64_t>::max();
@@ -73,14 +80,15 @@ public:
 
   /// Buckets hold one type in one kind of memory, and close once they have `bucket_bytes`.
   [[gnu::cold]] std::vector<bucket_layout> cut(std::size_t bucket_bytes) const {
-    std::map<std::pair<dtype, bool>, std::vector<item>> kinds;
+    std::map<std::tuple<dtype, std::optional<dtype>, bool>, std::vector<item>> kinds;
     for (const item& tensor : items_) {
-      kinds[{tensor.tensor.type, tensor.is_library}].push_back(tensor);
+      kinds[{tensor.tensor.type, tensor.partner, tensor.is_library}].push_back(tensor);
     }
     std::vector<bucket_layout> buckets;
     for (auto& [kind, items] : kinds) {
-      const bool is_one_block = put_in_order(items) || kind.second;
-      const bucket_layout empty{what_, kind.first, kind.second, {}};
+      const bucket_layout empty{what_, std::get<0>(kind), std::get<1>(kind), std::get<2>(kind), {}};
+      order_by_lateness(items);
+      const bool is_one_block = empty.is_library || order_as_flat_buffer(items);
       bucket_layout open = empty;
       for (const item& tensor : items) {
         // A large tensor alone in its bucket is reduced where it lies; with others it would be packed.
@@ -107,6 +115,7 @@ private:
   struct item {
     std::size_t index;
     tensor_ref tensor;
+    std::optional<dtype> partner;
     std::int64_t lateness = 0;
     std::int64_t address = 0; ///< On the first rank.
     bool is_library = false;
@@ -116,28 +125,32 @@ private:
     return memory.tensor.is_contiguous() ? reinterpret_cast<std::intptr_t>(memory.tensor.data) : 0;
   }
 
-  /// Last registered first, as backward produces gradients. If the tensors tile one flat buffer, last in memory first
-  /// instead, so that each bucket is a slice of it; returns whether they do. Neighbours by chance change nothing, since
-  /// a plan that varied between runs could change NCCL's bits.
-  static bool put_in_order(std::vector<item>& items) {
-    const auto order_by = [&](auto key) {
-      std::sort(items.begin(), items.end(), [&](const item& a, const item& b) { return key(a) < key(b); });
-    };
-    const auto by_address = +[](const item& a) { return std::pair(-a.address, a.lateness); };
-    const auto by_lateness = +[](const item& a) { return std::pair(a.lateness, std::int64_t{}); };
-    order_by(by_address);
-    std::int64_t start = 0;
-    for (const item& lower : items) {
-      if (lower.tensor.size == 0) {
-        continue;
+  /// Last registered first, as backward produces gradients.
+  static void order_by_lateness(std::vector<item>& items) {
+    std::sort(items.begin(), items.end(), [](const item& a, const item& b) { return a.lateness < b.lateness; });
+  }
+
+  /// If the tensors tile one flat buffer, orders them last in memory first, so that each bucket is a slice of it.
+  /// Neighbours by chance change nothing, since a plan that varied between runs could change NCCL's bits.
+  static bool order_as_flat_buffer(std::vector<item>& items) {
+    std::map<std::int64_t, item, std::greater<>> by_address;
+    std::vector<item> ordered;
+    for (const item& tensor : items) {
+      if (tensor.tensor.size == 0) {
+        ordered.push_back(tensor);
+      } else {
+        by_address.emplace(tensor.address, tensor);
       }
-      if (lower.address == 0 ||
-          (start != 0 && lower.address + static_cast<std::int64_t>(lower.tensor.bytes()) != start)) {
-        order_by(by_lateness);
+    }
+    std::int64_t start = 0;
+    for (const auto& [address, lower] : by_address) {
+      if (address == 0 || (start != 0 && address + static_cast<std::int64_t>(lower.tensor.bytes()) != start)) {
         return false;
       }
-      start = lower.address;
+      start = address;
+      ordered.push_back(lower);
     }
+    items = std::move(ordered);
     return true;
   }
 

@@ -34,12 +34,16 @@ struct entry {
   device_label place{};
   std::string flaw{}; ///< Held until `commit`, where every rank can hear of it.
 
+  bool is_sparse = false; ///< Its gradient comes as rows, and has no storage here.
   bool is_frozen = false; ///< Keeps its gradient's memory, which is left alone.
   bool is_ignored = false;
   std::optional<std::size_t> tied_to{}; ///< The entry that stands for this one's memory: the one with the least name.
 
-  bool is_trained() const { return gradient && !is_frozen; }
-  const char* kind() const { return is_buffer ? "buffer" : is_trained() ? "parameter" : "frozen parameter"; }
+  bool is_trained() const { return (gradient || is_sparse) && !is_frozen; }
+  bool has_dense_gradient() const { return gradient && !is_frozen; }
+  const char* kind() const {
+    return is_buffer ? "buffer" : !is_trained() ? "frozen parameter" : is_sparse ? "sparse parameter" : "parameter";
+  }
 
   template <class View>
   storage in_users_memory(const View& source) {

@@ -21,6 +21,7 @@ public:
   library_tensor(std::shared_ptr<detail::model_core<Communicator>> core, std::size_t index)
       : core_(std::move(core)), index_(index) {}
 
+  operator parameter_id() const { return parameter_id{index_}; }
   const std::string& name() const { return entry().name; }
   const extents& shape() const { return entry().shape; }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <allsync/collective/target.hpp>
+#include <allsync/collective/allreduce.hpp>
 #include <allsync/scope/topology.hpp>
-#include <allsync/train/model_core.hpp>
+#include <allsync/train/model_calls.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -47,7 +47,7 @@ public:
 
   /// A parameter in your memory. `gradient` is a tensor of the same shape, or `as::frozen`.
   template <class Value, class Gradient>
-  void parameter(std::string_view name, Value&& value, Gradient&& gradient) {
+  parameter_id parameter(std::string_view name, Value&& value, Gradient&& gradient) {
     if constexpr (std::same_as<std::remove_cvref_t<Gradient>, frozen_t>) {
       add(name, std::forward<Value>(value));
     } else {
@@ -57,6 +57,7 @@ public:
       detail::entry& added = add(name, std::forward<Value>(value));
       added.gradient = added.in_users_memory(slope);
     }
+    return parameter_id{core_->entries().size() - 1};
   }
 
   /// State without a gradient, such as a running mean, in your memory.
@@ -77,21 +78,63 @@ public:
 
   /// Copies parameters and buffers, each from the first rank of its own group.
   void broadcast() {
-    core_->broadcast("model.broadcast", detail::cargo::parameters);
-    core_->broadcast("model.broadcast", detail::cargo::buffers);
+    detail::broadcast_cargo(*core_, "model.broadcast", detail::cargo::parameters);
+    detail::broadcast_cargo(*core_, "model.broadcast", detail::cargo::buffers);
   }
 
-  void broadcast_buffers() { core_->broadcast("model.broadcast_buffers", detail::cargo::buffers); }
+  void broadcast_buffers() { detail::broadcast_cargo(*core_, "model.broadcast_buffers", detail::cargo::buffers); }
 
   /// Combines each gradient within its parameter's group.
   template <class Op = mean_t, accumulation Accumulation = accumulate::wide_t>
   void allreduce_gradients(Op op = {}, Accumulation how = {}) {
-    core_->allreduce("model.allreduce_gradients", detail::cargo::gradients, op, how);
+    detail::allreduce_gradients(*core_, op, how);
   }
 
   template <class Op = mean_t, accumulation Accumulation = accumulate::wide_t>
   void allreduce_buffers(Op op = {}, Accumulation how = {}) {
-    core_->allreduce("model.allreduce_buffers", detail::cargo::buffers, op, how);
+    detail::allreduce_buffers(*core_, op, how);
+  }
+
+  parameter_id find(std::string_view name) const { return core_->find(name); }
+
+  /// Says that this step's gradient is complete, once the work on `written_on` so far is. An optimizer with overlap
+  /// starts reducing. Any thread may call it.
+  void mark_ready(parameter_id parameter, typename communicator_type::stream_type written_on) {
+    core_->mark(parameter, false, written_on);
+  }
+  void mark_ready(parameter_id parameter) { mark_ready(parameter, core_->world().stream()); }
+
+  /// Says that this backward pass gives no gradient. If none of the step's passes does, it counts as zero.
+  void mark_absent(parameter_id parameter) { core_->mark(parameter, true, core_->world().stream()); }
+
+  /// Run each backward pass of a step but the last under one of these.
+  accumulation_scope accumulate() {
+    core_->require_committed("accumulate");
+    return accumulation_scope({core_, &core_->marks});
+  }
+
+  /// From now on, means weigh this rank by `samples`. Set it on every rank, before a step's first mark.
+  void set_sample_count(double samples) {
+    if (!detail::is_amount(samples) || core_->marks.has_marks()) {
+      throw error("allsync: a sample count must be finite and not negative, and be set before the step's first mark");
+    }
+    core_->own_weight.samples = samples;
+  }
+
+  /// Collective over the world: `while (model.any_rank_has(batch)) { if (batch) backward(); step(); }`. A rank without
+  /// a batch gets all its gradients marked absent, and counts as having no samples.
+  [[nodiscard]] bool any_rank_has(bool has_batch) {
+    core_->require_committed("any_rank_has");
+    const bool goes_on = allreduce_value(core_->world(), has_batch, logical_or);
+    core_->own_weight.is_idle = goes_on && !has_batch;
+    if (core_->own_weight.is_idle) {
+      for (std::size_t index = 0; index < core_->entries().size(); ++index) {
+        if (core_->entries()[index].is_trained() && !core_->marks.is_marked(index)) {
+          mark_absent(parameter_id{index});
+        }
+      }
+    }
+    return goes_on;
   }
 
   allsync::plan plan() const { return core_->describe(); }

@@ -2,13 +2,19 @@
 
 #include <allsync/engine/communicator.hpp>
 #include <allsync/scope/name_scope.hpp>
+#include <allsync/train/bound_bucket.hpp>
+#include <allsync/train/gradient_marks.hpp>
+#include <allsync/train/model_memory.hpp>
 #include <allsync/train/plan.hpp>
 #include <allsync/train/registry.hpp>
+#include <allsync/train/roll_call.hpp>
 #include <allsync/train/schedule.hpp>
+#include <allsync/train/sparse_gradient.hpp>
 
-#include <bit>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,16 +25,66 @@
 
 namespace allsync::detail {
 
-/// A model without its scopes' types: it binds a schedule to an engine's memory and calls.
+/// Who updates a parameter, and so wants to hear when its gradient is complete.
+template <class Stream>
+class gradient_consumer {
+public:
+  virtual void on_written(std::size_t index, Stream written_on) = 0;
+  /// All names of the gradient have been written.
+  virtual void on_complete(std::size_t owner) = 0;
+  virtual bool overlaps() const = 0;
+  virtual std::string describe() const = 0;
+
+protected:
+  ~gradient_consumer() = default;
+};
+
+/// A model without its scopes' types: its tensors, and after `commit` its schedule, bound to an engine's memory.
 template <communicator Communicator>
 class model_core {
 public:
+  using consumer = gradient_consumer<typename Communicator::stream_type>;
+
+  /// A bucket, as the engine moves it.
+  struct launch {
+    const schedule::bucket* layout;
+    const Communicator* comm;
+    typename Communicator::bucket tensors;
+    label subject;
+    // Among the buckets of its cargo in its group. The ranks compare a call only at the first.
+    bool follows = false;
+    bool is_followed = false;
+
+    call describe(label name, label op) const {
+      return {.name = name,
+              .subject = subject,
+              .op = op,
+              .type = layout->type,
+              .is_checked = follows,
+              .is_followed = is_followed};
+    }
+  };
+
+  // The state of the training step under way.
+  gradient_marks marks;
+  contribution own_weight;
+  std::vector<roll_call> roll_calls;                           ///< For each team, over all its gradients.
+  std::map<std::size_t, sparse_gradient<Communicator>> sparse; ///< By entry.
+  std::vector<consumer*> consumer_of;                          ///< By entry.
+  std::vector<const consumer*> consumers;
+  std::uint64_t reductions = 0; ///< Calls of `allreduce_gradients` so far.
+  std::uint64_t reductions_at_last_step = 0;
+
   model_core(std::span<const std::optional<Communicator>> groups, std::span<const group_layout> scopes,
              std::size_t bucket_bytes)
       : groups_(groups.begin(), groups.end()), scopes_(scopes.begin(), scopes.end()), bucket_bytes_(bucket_bytes) {}
 
   bool is_committed() const { return is_committed_; }
   std::span<const entry> entries() const { return tensors_.entries; }
+  const schedule& order() const { return schedule_; }
+  std::span<const launch> launches() const { return launches_; }
+  const Communicator& world() const { return *groups_[scope_table::global_index]; }
+  const Communicator& communicator_of(std::size_t team) const { return *groups_[schedule_.teams[team].scopes.front()]; }
 
   /// Starts an entry under this thread's name and device scopes. The caller gives it its storage.
   entry& add(std::string_view name, std::size_t scope, const extents& shape) {
@@ -43,6 +99,8 @@ public:
                                                .place = {world().device(), device_scope::current().node}});
   }
 
+  entry& last_added() { return tensors_.entries.back(); }
+
   void add_rule(const char* verb, std::string_view pattern, bool entry::*flag) {
     require_open(text({verb, " ", quote(pattern)}));
     tensors_.rules.push_back({verb, name_scope::qualify(pattern), flag});
@@ -55,37 +113,24 @@ public:
       controls.push_back(team ? &team->control() : nullptr);
     }
     schedule_ = schedule(tensors_, controls, scopes_, bucket_bytes_);
+    together(world().control(), {"commit"}, schedule_.teams.size(), [&](std::size_t team) {
+      memory_.push_back(allocate_team(communicator_of(team), schedule_, team, tensors_.entries));
+    });
+    world().control().fail_together(
+        {"commit"}, [&] { allocate_strays(*groups_[scope_table::local_index], tensors_.entries, memory_); });
     launches_.clear();
-    together(schedule_.teams.size(), [&](std::size_t team) { allocate_blocks(team); });
-    together(1, [&](std::size_t /*once*/) { allocate_strays(); });
-    together(schedule_.buckets.size(), [&](std::size_t bucket) { bind(schedule_.buckets[bucket]); });
-    link_launches();
+    add_launches([&](const schedule::bucket& bucket) { return communicator_of(bucket.team).size() > 1; });
+    start_training_state();
     is_committed_ = true;
   }
 
-  void broadcast(label name, cargo what) {
-    for_each_launch(name, {}, what, [](const launch& bucket, const call& described) {
-      bucket.comm->broadcast(described, bucket.tensors.operand(), 0);
-    });
-  }
-
-  template <class Op, class Accumulation>
-  void allreduce(label name, cargo what, const Op& op, Accumulation how) {
-    require_committed(name.text);
-    constexpr std::uint32_t types_lacking_op = []<class... Types>(type_list<Types...>) {
-      return ((op_for<Op, Types> ? 0U : 1U << static_cast<unsigned>(dtype_of<Types>)) | ...);
-    }(element_types{});
-    if (const std::uint32_t refused = schedule_.types_in_use[static_cast<std::size_t>(what)] & types_lacking_op) {
-      refuse_op(name, op_label<Op>(), what, static_cast<dtype>(std::countr_zero(refused)));
-    }
-    for_each_launch(name, op_label<Op>(how), what, [&](const launch& bucket, const call& described) {
-      visit_dtype(bucket.layout->type, [&]<class T>(std::type_identity<T> element) {
-        if constexpr (op_for<Op, T>) {
-          bucket.comm->reduce(described, bucket.tensors.operand(), typename Communicator::reduction(element, op, how),
-                              {});
-        }
+  /// Collective over the world. Gradients without peers need launches too once they have to be weighted.
+  [[gnu::cold]] void launch_private_gradients() {
+    if (!std::exchange(launches_private_gradients_, true)) {
+      add_launches([&](const schedule::bucket& bucket) {
+        return bucket.what == cargo::gradients && communicator_of(bucket.team).size() == 1;
       });
-    });
+    }
   }
 
   void require_committed(std::string_view action) const {
@@ -94,9 +139,34 @@ public:
     }
   }
 
+  parameter_id find(std::string_view name) const {
+    require_committed("find");
+    const auto found = std::partition_point(tensors_.by_name.begin(), tensors_.by_name.end(),
+                                            [&](std::size_t index) { return entries()[index].name < name; });
+    if (found == tensors_.by_name.end() || entries()[*found].name != name) {
+      throw error(text({"allsync: the model has no tensor ", quote(name)}));
+    }
+    return parameter_id{*found};
+  }
+
+  void mark(parameter_id parameter, bool is_absent, typename Communicator::stream_type written_on) {
+    require_committed("marking a gradient");
+    if (parameter.index >= entries().size() || entries()[parameter.index].is_buffer) {
+      throw error("allsync: only a parameter of this model can be marked");
+    }
+    const std::size_t owner = marks.owner_of(parameter.index);
+    consumer* const listener = marks.is_accumulating() ? nullptr : consumer_of[owner];
+    if (listener != nullptr) {
+      listener->on_written(parameter.index, written_on);
+    }
+    if (entries()[owner].is_trained() && marks.mark(parameter.index, is_absent) && listener != nullptr) {
+      listener->on_complete(owner);
+    }
+  }
+
   [[gnu::cold]] plan describe() const {
     require_committed("plan");
-    plan out{.rank = world().rank(), .groups = {}, .buckets = {}, .tensors = {}};
+    plan out{.rank = world().rank()};
     for (const schedule::team& team : schedule_.teams) {
       out.groups.push_back({{}, team.control->members().ranks});
       for (const std::size_t scope : team.scopes) {
@@ -107,103 +177,36 @@ public:
       const schedule::bucket& layout = *bucket.layout;
       out.buckets.push_back({name_of(layout.what), layout.team, layout.type, {}, layout.bytes, bucket.tensors.path()});
       for (const std::size_t index : layout.members) {
-        out.buckets.back().tensors.push_back(tensors_.entries[index].name);
+        out.buckets.back().tensors.push_back(entries()[index].name);
       }
     }
-    for (const entry& tensor : tensors_.entries) {
+    for (const entry& tensor : entries()) {
       out.tensors.push_back({tensor.name, tensor.kind(), std::string(scopes_[tensor.scope].name()),
                              tensor.value.tensor.type, tensor.shape, tensor.place, tensor.is_ignored,
-                             tensor.tied_to ? tensors_.entries[*tensor.tied_to].name : ""});
+                             tensor.tied_to ? entries()[*tensor.tied_to].name : ""});
+    }
+    for (const consumer* optimizer : consumers) {
+      out.optimizers.push_back(optimizer->describe());
     }
     return out;
   }
 
 private:
-  /// A bucket that has peers.
-  struct launch {
-    const schedule::bucket* layout;
-    const Communicator* comm;
-    typename Communicator::bucket tensors;
-    label subject;
-    // Among the buckets of its cargo in its group. The ranks compare a call only at the first.
-    bool follows = false;
-    bool is_followed = false;
-  };
-
-  /// Tensors in the library's memory start on cache lines, which also suits the GPU's widest loads.
-  static constexpr std::size_t alignment = 64;
-
-  const Communicator& communicator_of(std::size_t team) const { return *groups_[schedule_.teams[team].scopes.front()]; }
-  const Communicator& world() const { return *groups_[scope_table::global_index]; }
-
   void require_open(std::string_view action) const {
     if (is_committed_) {
       throw error(text({"allsync: cannot ", action, ": the model is already committed"}));
     }
   }
 
-  /// Lays the team's buckets of library memory end to end in one allocation.
-  void allocate_blocks(std::size_t team) {
-    std::vector<tensor_ref*> tensors;
-    std::size_t bytes = 0;
-    for (const schedule::bucket& bucket : schedule_.buckets) {
-      for (const std::size_t index : bucket.members) {
-        if (bucket.team == team && bucket.is_library) {
-          tensors.push_back(&storage_for(tensors_.entries[index], bucket.what)->tensor);
-          bytes += round_up(tensors.back()->bytes(), alignment);
-        }
+  template <class Chosen>
+  void add_launches(Chosen is_chosen) {
+    together(world().control(), {"commit"}, schedule_.buckets.size(), [&](std::size_t index) {
+      if (const schedule::bucket& bucket = schedule_.buckets[index]; is_chosen(bucket)) {
+        const Communicator& comm = communicator_of(bucket.team);
+        launches_.push_back({&bucket, &comm, bind_tensors(comm, bucket, entries(), bucket.what),
+                             schedule_.subject_of(bucket, entries())});
       }
-    }
-    std::byte* next =
-        bytes > 0 ? memory_.emplace_back(communicator_of(team).allocate({"commit"}, bytes)).get() : nullptr;
-    for (tensor_ref* tensor : tensors) {
-      tensor->data = std::exchange(next, next + round_up(tensor->bytes(), alignment));
-    }
-  }
-
-  /// Library memory that is in no block: a peer keeps that tensor in its own, or it is a frozen parameter's gradient.
-  void allocate_strays() {
-    for (entry& tensor : tensors_.entries) {
-      for (storage* part : {&tensor.value, tensor.gradient ? &*tensor.gradient : nullptr}) {
-        if (part != nullptr && part->is_library && part->tensor.data == nullptr && part->tensor.size > 0) {
-          const Communicator& alone = *groups_[scope_table::local_index];
-          part->tensor.data = memory_.emplace_back(alone.allocate({"commit"}, part->tensor.bytes())).get();
-        }
-      }
-    }
-  }
-
-  /// Runs `step` for each index. A rank whose step fails still makes the later ones, which its peers in other groups
-  /// wait for, and then all ranks throw.
-  template <class Step>
-  void together(std::size_t count, Step step) const {
-    std::string complaint;
-    for (std::size_t index = 0; index < count; ++index) {
-      const std::string problem = host::complaint_from([&] { step(index); });
-      complaint = complaint.empty() ? problem : complaint;
-    }
-    world().control().template fail_together<error>({"commit"}, complaint);
-  }
-
-  void bind(const schedule::bucket& bucket) {
-    const Communicator& comm = communicator_of(bucket.team);
-    if (comm.size() == 1) {
-      return;
-    }
-    std::vector<tensor_ref> tensors;
-    for (const std::size_t index : bucket.members) {
-      tensors.push_back(storage_for(tensors_.entries[index], bucket.what)->tensor);
-      if (bucket.is_library) { // the padding travels too, which makes the bucket one block
-        tensors.back().size = round_up(tensors.back().bytes(), alignment) / size_of(bucket.type);
-      }
-    }
-    const auto identity =
-        mix(mix(schedule_.teams[bucket.team].digest, bucket.lateness), mix(bucket.bytes, bucket.is_library ? 1 : 0));
-    launches_.push_back(
-        {&bucket, &comm, comm.make_bucket(tensors), label(tensors_.entries[bucket.members.front()].name, identity)});
-  }
-
-  void link_launches() {
+    });
     std::vector<launch*> latest(schedule_.teams.size());
     for (launch& bucket : launches_) {
       launch* const previous = std::exchange(latest[bucket.layout->team], &bucket);
@@ -213,30 +216,21 @@ private:
     }
   }
 
-  template <class Run>
-  void for_each_launch(label name, label op, cargo what, Run run) const {
-    require_committed(name.text);
-    for (const launch& bucket : launches_) {
-      if (bucket.layout->what == what) {
-        run(bucket, call{.name = name,
-                         .subject = bucket.subject,
-                         .op = op,
-                         .type = bucket.layout->type,
-                         .is_checked = bucket.follows,
-                         .is_followed = bucket.is_followed});
+  void start_training_state() {
+    marks.start(entries());
+    consumer_of.resize(entries().size());
+    for (const schedule::team& team : schedule_.teams) {
+      std::vector<std::size_t> trained;
+      for (const std::size_t index : team.members) {
+        if (const entry& tensor = entries()[index]; tensor.is_trained() && !tensor.tied_to) {
+          trained.push_back(index);
+        }
+        if (entries()[index].is_sparse) {
+          sparse.try_emplace(index, entries()[index]);
+        }
       }
+      roll_calls.emplace_back(*team.control, std::move(trained));
     }
-  }
-
-  [[noreturn, gnu::cold]] void refuse_op(label name, label op, cargo what, dtype type) const {
-    std::string example = "on another rank";
-    for (const launch& bucket : launches_) {
-      if (bucket.layout->what == what && bucket.layout->type == type) {
-        example = "such as " + quote(bucket.subject.text);
-      }
-    }
-    throw error(text({"allsync: ", name.text, ": ", op.text, " does not apply to the model's ", name_of(type), " ",
-                      name_of(what), ", ", example}));
   }
 
   std::vector<std::optional<Communicator>> groups_;
@@ -246,6 +240,7 @@ private:
   schedule schedule_;
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::vector<launch> launches_;
+  bool launches_private_gradients_ = false;
   bool is_committed_ = false;
 };
 

@@ -30,7 +30,7 @@ struct plan {
 
   struct tensor {
     std::string name;
-    std::string kind; ///< "parameter", "frozen parameter" or "buffer".
+    std::string kind; ///< "parameter", "sparse parameter", "frozen parameter" or "buffer".
     std::string scope;
     dtype type;
     extents shape;
@@ -40,9 +40,10 @@ struct plan {
   };
 
   int rank = 0;
-  std::vector<group> groups;
-  std::vector<bucket> buckets; ///< In launch order.
-  std::vector<tensor> tensors; ///< In registration order.
+  std::vector<std::string> optimizers{}; ///< One line for each, with how it overlaps.
+  std::vector<group> groups{};
+  std::vector<bucket> buckets{}; ///< In launch order.
+  std::vector<tensor> tensors{}; ///< In registration order.
 };
 
 [[gnu::cold]] inline std::string to_string(const plan& steps) {
@@ -60,6 +61,9 @@ struct plan {
     out += text({"  ", bucket.holds, " in group ", bucket.group, ": ", detail::quote(bucket.tensors.front()),
                  others > 0 ? text({" and ", others, " more"}) : "", ", ", name_of(bucket.type), ", ", bucket.bytes,
                  " bytes; ", bucket.path, "\n"});
+  }
+  for (const std::string& optimizer : steps.optimizers) {
+    out += text({"  ", optimizer, "\n"});
   }
   return out;
 }

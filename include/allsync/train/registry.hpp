@@ -23,6 +23,34 @@ struct name_rule {
   bool entry::*flag;
 };
 
+/// Collective over the world. Throws unless each pattern that any rank has fits a tensor on some rank: one that does
+/// not is most likely misspelt, and would leave a private tensor shared, or a parameter untrained.
+class pattern_check {
+public:
+  void note(std::string_view verb, std::string_view pattern, bool fits) {
+    report_ += join_fields({text({verb, "(", quote(pattern), ")"}), fits ? "fits" : ""});
+  }
+
+  [[gnu::cold]] void finish(host::group& world, const call& described) const {
+    const std::vector<std::string> reports = world.share_text(described, report_);
+    std::map<std::string_view, bool> fits_somewhere;
+    for (const std::string& theirs : reports) {
+      const std::vector<std::string_view> fields = split_fields(theirs);
+      for (std::size_t field = 0; field < fields.size(); field += 2) {
+        fits_somewhere[fields[field]] |= !fields[field + 1].empty();
+      }
+    }
+    for (const auto& [rule, fits] : fits_somewhere) {
+      if (!fits) {
+        throw error(text({world.context(described), rule, " fits no tensor on any rank"}));
+      }
+    }
+  }
+
+private:
+  std::string report_;
+};
+
 /// What one rank has registered, and the checks of it that need no agreement on groups.
 struct registry {
   std::vector<entry> entries;
@@ -40,31 +68,18 @@ struct registry {
   }
 
 private:
-  /// A rule that fits nothing on any rank is most likely misspelt, and would leave a private tensor shared.
   void apply_rules(host::group& world, const call& committing) {
-    std::string report;
+    pattern_check patterns;
     for (const name_rule& rule : rules) {
-      bool is_used = false;
+      bool fits = false;
       for (entry& tensor : entries) {
         if (matches(rule.pattern, tensor.name)) {
-          tensor.*rule.flag = is_used = true;
+          tensor.*rule.flag = fits = true;
         }
       }
-      report += join_fields({text({rule.verb, "(", quote(rule.pattern), ")"}), is_used ? "used" : ""});
+      patterns.note(rule.verb, rule.pattern, fits);
     }
-    const std::vector<std::string> reports = world.share_text(committing, report);
-    std::map<std::string_view, bool> is_used;
-    for (const std::string& theirs : reports) {
-      const std::vector<std::string_view> fields = split_fields(theirs);
-      for (std::size_t field = 0; field < fields.size(); field += 2) {
-        is_used[fields[field]] |= !fields[field + 1].empty();
-      }
-    }
-    for (const auto& [rule, used] : is_used) {
-      if (!used) {
-        throw error(text({world.context(committing), rule, " fits no tensor on any rank"}));
-      }
-    }
+    patterns.finish(world, committing);
   }
 
   std::string find_mistake() {

@@ -11,6 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <span>
 #include <string>
 #include <tuple>
@@ -35,14 +36,15 @@ public:
 
   std::vector<team> teams;
   std::vector<bucket> buckets;
-  /// For each cargo, one bit for each element type that any rank communicates. With it all ranks refuse an op together.
+  /// For each cargo, one bit for each element type that any rank may reduce. With it all ranks refuse an op together.
   std::array<std::uint32_t, all_cargoes.size()> types_in_use{};
 
   schedule() = default;
 
   /// Collective over the world. `controls` has this rank's group for each scope, or null.
   [[gnu::cold]] schedule(registry& tensors, std::span<host::group* const> controls,
-                         std::span<const group_layout> scopes, std::size_t bucket_bytes) {
+                         std::span<const group_layout> scopes, std::size_t bucket_bytes)
+      : bucket_bytes_(bucket_bytes) {
     host::group& world = *controls[scope_table::global_index];
     const std::string settings = text({"buckets of ", bucket_bytes, " bytes"});
     const call committing{.name = "commit", .subject = label(settings)};
@@ -61,11 +63,46 @@ public:
         throw mismatch_error(world.context(committing) + first);
       }
     }
-    fill_buckets(tensors, committing, bucket_bytes);
+    buckets = cut(tensors.entries, committing, all_cargoes, [](std::size_t /*index*/) { return true; });
     share_types(world, committing);
   }
 
+  /// Collective over the world. The buckets, in launch order, of the entries that the ranks of each team agree to
+  /// choose.
+  template <class Chosen>
+  [[gnu::cold]] std::vector<bucket> cut(std::span<const entry> entries, const call& described,
+                                        std::span<const cargo> cargoes, Chosen is_chosen) const {
+    std::vector<bucket> made;
+    for (std::size_t index = 0; index < teams.size(); ++index) {
+      std::vector<std::size_t> members;
+      std::copy_if(teams[index].members.begin(), teams[index].members.end(), std::back_inserter(members), is_chosen);
+      for (const cargo what : cargoes) {
+        for (bucket_layout& layout :
+             bucketing(*teams[index].control, described, entries, members, what).cut(bucket_bytes_)) {
+          made.push_back({std::move(layout), index});
+        }
+      }
+    }
+    sort_for_launch(made);
+    return made;
+  }
+
+  /// What the ranks compare when they launch a bucket.
+  label subject_of(const bucket& launched, std::span<const entry> entries) const {
+    return {entries[launched.members.front()].name,
+            mix(mix(teams[launched.team].digest, launched.lateness), mix(launched.bytes, launched.is_library ? 1 : 0))};
+  }
+
 private:
+  /// All ranks of a bucket give it the same key, and no two buckets have the same, so this is one order for the whole
+  /// world: overlapping groups cannot wait for each other in a circle.
+  void sort_for_launch(std::vector<bucket>& made) const {
+    const auto key = [&](const bucket& b) {
+      return std::tuple(b.what, b.lateness, teams[b.team].control->members().ranks.front());
+    };
+    std::sort(made.begin(), made.end(), [&](const bucket& a, const bucket& b) { return key(a) < key(b); });
+  }
+
   void form_teams(const registry& tensors, std::span<host::group* const> controls) {
     std::vector<std::size_t> team_of(controls.size());
     for (std::size_t scope = 0; scope < controls.size(); ++scope) {
@@ -82,27 +119,10 @@ private:
     }
   }
 
-  void fill_buckets(const registry& tensors, const call& committing, std::size_t bucket_bytes) {
-    for (std::size_t index = 0; index < teams.size(); ++index) {
-      for (const cargo what : all_cargoes) {
-        const bucketing cutter(*teams[index].control, committing, tensors.entries, teams[index].members, what);
-        for (bucket_layout& layout : cutter.cut(bucket_bytes)) {
-          buckets.push_back({std::move(layout), index});
-        }
-      }
-    }
-    // All ranks of a bucket give it the same key, and no two buckets have the same, so this is one order for the whole
-    // world: overlapping groups cannot wait for each other in a circle.
-    const auto key = [&](const bucket& b) {
-      return std::tuple(b.what, b.lateness, teams[b.team].control->members().ranks.front());
-    };
-    std::sort(buckets.begin(), buckets.end(), [&](const bucket& a, const bucket& b) { return key(a) < key(b); });
-  }
-
   void share_types(host::group& world, const call& committing) {
     for (const bucket& b : buckets) {
       types_in_use[static_cast<std::size_t>(b.what)] |=
-          b.team == scope_table::local_index ? 0 : 1U << static_cast<unsigned>(b.type);
+          b.team == scope_table::local_index && b.what != cargo::gradients ? 0 : 1U << static_cast<unsigned>(b.type);
     }
     for (const auto& theirs : world.share(committing, types_in_use)) {
       for (std::size_t what = 0; what < theirs.size(); ++what) {
@@ -110,6 +130,8 @@ private:
       }
     }
   }
+
+  std::size_t bucket_bytes_ = 0;
 };
 
 } // namespace allsync::detail

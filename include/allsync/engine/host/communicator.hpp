@@ -4,9 +4,11 @@
 #include <allsync/engine/host/bucket.hpp>
 #include <allsync/engine/host/group.hpp>
 #include <allsync/engine/host/setup.hpp>
-#include <allsync/ops/host_kernel.hpp>
+#include <allsync/ops/weighted_sum.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,6 +38,8 @@ public:
     auto part = host::split(*group_, color, name);
     return part ? std::optional(communicator(std::move(part))) : std::nullopt;
   }
+  /// Collective. The same ranks, for calls that run beside this communicator's.
+  communicator branch(const communicator* /*sibling*/) const { return *split(0, group_->members().name); }
   communicator self() const { return communicator(split_off_self(*group_)); }
 
   // The rest is for the layers above: see the `allsync::communicator` concept.
@@ -47,15 +51,48 @@ public:
     template <class T, class Op>
     reduction(std::type_identity<T> element, const Op& op, accumulation auto /*always wide*/)
         : host_reduction(element, op) {}
+
+    template <class T>
+    reduction(std::type_identity<T> /*element*/, const detail::rank_weights& weights, detail::result_type result)
+        : host_reduction(detail::weighted_reduction<T>(weights, result)) {}
   };
+
+  // A host call is complete when it returns, so there is nothing to order.
+  static constexpr bool is_stream_ordered = false;
+  struct stream_type {};
+  struct marker {
+    explicit marker(const communicator& /*comm*/) {}
+    static void place(stream_type /*on*/) {}
+    static bool place_for_host(stream_type /*on*/) { return false; }
+    static void hold_back(stream_type /*other*/) {}
+    static bool is_reached() { return true; }
+    static void wait() {}
+  };
+  static stream_type stream() { return {}; }
 
   group& control() const { return *group_; }
   bucket make_bucket(std::span<const detail::tensor_ref> tensors) const { return {*group_, tensors}; }
+
+  /// Makes `data` zero.
+  static void zero(const detail::tensor_ref& data) {
+    if (data.is_contiguous()) {
+      std::fill_n(data.data, data.bytes(), std::byte{});
+      return;
+    }
+    data.for_each_row(0, data.size, [&](std::byte* row, std::size_t count, std::int64_t stride) {
+      for (std::size_t i = 0; i < count; ++i) {
+        std::fill_n(row + static_cast<std::int64_t>(i) * stride, size_of(data.type), std::byte{});
+      }
+    });
+  }
 
   std::shared_ptr<std::byte> allocate(const detail::call& call, std::size_t bytes) const {
     return host::allocate(*group_, call, bytes);
   }
   static std::shared_ptr<std::byte> allocate_local(std::size_t bytes) { return allocate_pages(bytes); }
+  /// Memory that the engine's kernels write and the host reads.
+  static std::shared_ptr<std::byte> allocate_readable(std::size_t bytes) { return allocate_pages(bytes); }
+  static void upload(std::byte* to, std::span<const std::byte> from) { std::copy(from.begin(), from.end(), to); }
 
   void broadcast(const detail::call& call, const sequence& data, int root) const {
     if (size() == 1) {

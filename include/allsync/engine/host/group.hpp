@@ -88,6 +88,10 @@ public:
   const std::shared_ptr<detail::timeout_setting>& timeout() const { return timeout_; }
   transport* messages() const { return messages_.get(); }
 
+  /// Runs this group's non-blocking calls.
+  detail::worker& background() { return background_; }
+  bool allows_threads() const { return !messages_ || messages_->allows_threads(); }
+
   int local_rank() const {
     int neighbours_before = 0;
     for (int member = 0; member < rank(); ++member) {
@@ -161,6 +165,7 @@ public:
   /// Runs a part of `call` that the peers cannot finish without this rank. If it throws, the group is spent.
   template <class Work>
   void guard(const detail::call& call, Work work) {
+    background_.drain(); // non-blocking calls that were started earlier come first
     if (is_busy_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
       refuse_entry(call);
     }
@@ -247,6 +252,9 @@ private:
     using cause = detail::wait_failure::cause;
     const std::vector<int> ranks = in_world(failure.ranks);
     const std::string who = ranks.empty() ? "a peer" : detail::name_ranks(ranks);
+    if (detail::task::is_current_cancelled()) {
+      return "it was dropped before it had finished; wait for a request or a step before destroying it";
+    }
     if (failure.why == cause::timeout) {
       const auto milliseconds = static_cast<long long>(timeout_->get().count() * 1000);
       return detail::text({"timed out after ", milliseconds, " ms, waiting for ", who});
@@ -288,6 +296,7 @@ private:
   std::atomic<bool> is_busy_{false};
   std::atomic<bool> is_spent_{false};
   std::exception_ptr failure_;
+  detail::worker background_{allows_threads()};
 };
 
 } // namespace allsync::host

@@ -45,7 +45,7 @@ public:
 
   bool reduce(ticket call, const reduce_job& job) override {
     const std::size_t width = job.input.element_size();
-    if (job.input.bytes() <= inline_bytes) {
+    if (job.input.bytes() <= inline_bytes && !job.updates) {
       job.input.read({0, job.input.size()}, own_note());
       const bool agreed = meet(call);
       if (agreed) {
@@ -68,7 +68,7 @@ public:
   bool gather(ticket call, const gather_job& job) override {
     const std::size_t width = job.input.element_size();
     const std::size_t longest = job.slices.longest();
-    const detail::index_range own{0, job.input.size()};
+    const detail::index_range own = job.source(rank_);
     if (longest * width <= inline_bytes) {
       job.input.read(own, own_note());
       const bool agreed = meet(call);
@@ -127,7 +127,7 @@ private:
     const transport::parcels row{messages_->outbox(), theirs_, offsets_};
     const transport::parcels cells{messages_->inbox(), mine_, offsets_};
     messages_->all_to_all(row, cells, *timeout_);
-    reducer_.reduce(job, job.slices[rank_].chunk(part.index, part.length), true,
+    reducer_.reduce(job, job.slices[rank_].chunk(part.index, part.length),
                     [&](int peer) { return cells.buffer + offsets_[peer]; });
     if (!job.scatters) {
       for (int peer = 0; peer < size_; ++peer) {
@@ -149,8 +149,10 @@ private:
   }
 
   void unload(const gather_job& job, slice_reducer::chunk part, const std::byte* cells, std::size_t stride) const {
-    for (int peer = 0; peer < size_ && job.receivers.includes(rank_); ++peer) {
-      job.output.write(job.slices[peer].chunk(part.index, part.length), cells + peer * stride);
+    for (int peer = 0; peer < size_; ++peer) {
+      if (job.stores(rank_, peer)) {
+        job.output.write(job.slices[peer].chunk(part.index, part.length), cells + peer * stride);
+      }
     }
   }
 

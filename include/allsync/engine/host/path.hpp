@@ -24,6 +24,9 @@ struct reduce_job {
   const detail::partition& slices;
   detail::audience receivers{};
   bool scatters = false;
+  /// The reduction updates the output, with state that only a slice's owner has: this rank's target is the last, and
+  /// holds the old values. Input and output have the same width.
+  bool updates = false;
 
   /// Whether `rank` stores its own slice's result.
   bool keeps(int rank) const { return receivers.includes(rank); }
@@ -31,12 +34,18 @@ struct reduce_job {
   bool collects(int rank) const { return !scatters && receivers.includes(rank); }
 };
 
-/// Each rank's `input` becomes one of `slices` of the `receivers`' `output`.
+/// Each rank's `input` becomes one of `slices` of the `receivers`' `output`. If they are the same sequence, each rank's
+/// slice is in place there.
 struct gather_job {
   const sequence& input;
   const sequence& output;
   const detail::partition& slices;
   detail::audience receivers{};
+
+  bool is_in_place() const { return &input == &output; }
+  /// What `rank` brings, in its input.
+  detail::index_range source(int rank) const { return {is_in_place() ? slices[rank].first : 0, slices[rank].count}; }
+  bool stores(int rank, int from) const { return receivers.includes(rank) && !(is_in_place() && rank == from); }
 };
 
 /// The algorithms of one group: in shared memory, or by messages. Each starts with one comparison of the digests,

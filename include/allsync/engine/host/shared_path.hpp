@@ -8,6 +8,7 @@
 #include <allsync/engine/host/store_tuner.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -24,7 +25,8 @@ public:
   shared_path(std::shared_ptr<segment> memory, int rank, int size, const detail::timeout_setting& timeout,
               bool may_spin, transport* messages, const library_memory& library)
       : board_(std::move(memory), rank, size, timeout, may_spin, messages), rank_(rank), size_(size),
-        library_(&library), reducer_(rank, size), in_place_(size) {}
+        library_(&library), reducer_(rank, size),
+        in_place_{std::vector<std::byte*>(size), std::vector<std::byte*>(size)} {}
 
   void announce_failure() override { board_.announce_failure(); }
   std::vector<int> failed_ranks() const override { return board_.failed_ranks(); }
@@ -45,7 +47,7 @@ public:
         tuner_.stage(data, all.chunk(index, length), index, next_row());
       }
     };
-    const opening way = open(call, library_->find(data), data, [&] { stage(0); });
+    const opening way = open(call, data, data, [&] { stage(0); });
     if (way == opening::in_place) {
       copy_slice_from(root, data.bytes());
       board_.meet(call.digest);
@@ -61,7 +63,7 @@ public:
 
   bool reduce(ticket call, const reduce_job& job) override {
     const sequence& input = job.input;
-    if (input.bytes() <= inline_bytes) {
+    if (input.bytes() <= inline_bytes && !job.updates) {
       input.read({0, input.size()}, board_.next_page());
       const bool agreed = board_.meet(call.digest);
       if (agreed) {
@@ -69,9 +71,9 @@ public:
       }
       return agreed;
     }
-    const bool is_small = input.bytes() * peers() <= small_bytes;
+    const bool is_small = input.bytes() * peers() <= small_bytes && !job.updates;
     const std::size_t length = chunk_bytes(job.slices.longest() * input.element_size(), peers()) / input.element_size();
-    const opening way = open(call, library_->find(input), input, [&] {
+    const opening way = open(call, input, job.scatters ? input : job.output, [&] {
       if (is_small) {
         input.read({0, input.size()}, next_row());
       } else {
@@ -80,7 +82,10 @@ public:
     });
     if (way == opening::in_place) {
       const detail::index_range mine = job.slices[rank_];
-      reducer_.reduce(job, mine, true, [&](int peer) { return in_place_[peer] + mine.first * input.element_size(); });
+      const std::size_t skipped = mine.first * input.element_size();
+      reducer_.reduce(
+          job, mine, [&](int peer) { return in_place_[0][peer] + skipped; },
+          [&](int peer) { return in_place_[1][peer] + skipped; });
       board_.meet(call.digest);
     } else if (way == opening::staged && is_small) {
       reducer_.reduce_alone(job, [&](int peer) { return row(peer); });
@@ -93,21 +98,34 @@ public:
   bool gather(ticket call, const gather_job& job) override {
     const std::size_t width = job.input.element_size();
     const std::size_t longest = job.slices.longest();
-    const std::size_t skip = longest * width <= inline_bytes ? 0 : board::lead_in;
+    const bool is_inline = longest * width <= inline_bytes;
+    const std::size_t skip = is_inline ? 0 : board::lead_in;
     const std::size_t length = chunk_bytes(longest * width, 1) / width;
     const auto stage = [&](std::size_t index) {
-      job.input.read(detail::index_range{0, job.input.size()}.chunk(index, length), board_.next_page() + skip);
+      job.input.read(job.source(rank_).chunk(index, length), board_.next_page() + skip);
     };
-    stage(0);
-    if (!board_.meet(call.digest)) {
-      return false;
+    opening way = opening::staged;
+    if (is_inline || !job.is_in_place()) {
+      stage(0);
+      way = board_.meet(call.digest) ? opening::staged : opening::disagreed;
+    } else {
+      way = open(call, job.output, job.output, [&] { stage(0); });
     }
-    pipeline(call, detail::divide_up(longest, length), stage, [&](std::size_t index) {
-      for (int peer = 0; peer < size_ && job.receivers.includes(rank_); ++peer) {
-        job.output.write(job.slices[peer].chunk(index, length), board_.page(peer) + skip);
+    const auto take = [&](std::size_t index, std::size_t count, auto values_of) {
+      for (int peer = 0; peer < size_; ++peer) {
+        if (job.stores(rank_, peer)) {
+          job.output.write(job.slices[peer].chunk(index, count), values_of(peer), stores_for(job.output.bytes()));
+        }
       }
-    });
-    return true;
+    };
+    if (way == opening::in_place) {
+      take(0, longest, [&](int peer) { return in_place_[0][peer] + job.slices[peer].first * width; });
+      board_.meet(call.digest);
+    } else if (way == opening::staged) {
+      pipeline(call, detail::divide_up(longest, length), stage,
+               [&](std::size_t index) { take(index, length, [&](int peer) { return board_.page(peer) + skip; }); });
+    }
+    return way != opening::disagreed;
   }
 
 private:
@@ -137,8 +155,11 @@ private:
 
   /// A call's first step. A rank with ordinary memory knows that the call will be staged, so it stages before the step.
   template <class Stage>
-  opening open(ticket call, placement mine, const sequence& data, Stage stage) {
-    if (mine.token == 0) {
+  opening open(ticket call, const sequence& input, const sequence& output, Stage stage) {
+    std::array<placement, 2> mine{library_->find(input)};
+    mine[1] = &output == &input ? mine[0] : library_->find(output);
+    if (mine[0].token == 0 || mine[1].token == 0) {
+      mine = {};
       stage();
     }
     std::memcpy(board_.next_page(), &mine, sizeof mine);
@@ -146,18 +167,21 @@ private:
       return opening::disagreed;
     }
     for (int peer = 0; peer < size_; ++peer) {
-      placement theirs = mine;
+      std::array<placement, 2> theirs = mine;
       if (peer != rank_) {
         std::memcpy(&theirs, board_.page(peer), sizeof theirs);
       }
-      if (theirs.token != mine.token) {
+      if (theirs[0].token != mine[0].token || theirs[1].token != mine[1].token) {
         stage();
         board_.meet(call.digest);
         return opening::staged;
       }
-      in_place_[peer] = mine.token != 0 ? data.contiguous_data() - mine.offset + theirs.offset : nullptr;
+      if (mine[0].token != 0) {
+        in_place_[0][peer] = input.contiguous_data() - mine[0].offset + theirs[0].offset;
+        in_place_[1][peer] = output.contiguous_data() - mine[1].offset + theirs[1].offset;
+      }
     }
-    return mine.token == 0 ? opening::staged : opening::in_place;
+    return mine[0].token == 0 ? opening::staged : opening::in_place;
   }
 
   /// Runs the chunks of a one-way transfer whose first chunk is staged and met: one is drained as the next is staged.
@@ -177,7 +201,7 @@ private:
     const std::size_t chunks = detail::divide_up(job.slices.longest(), length);
     const std::size_t cell_bytes = length * job.input.element_size();
     for (std::size_t index = 0; index < chunks; ++index) {
-      reducer_.reduce(job, job.slices[rank_].chunk(index, length), true,
+      reducer_.reduce(job, job.slices[rank_].chunk(index, length),
                       [&](int peer) { return row(peer) + slice_reducer::cell_index(peer, rank_) * cell_bytes; });
       if (index == 0) {
         reducer_.stage(job, {1, length}, next_row());
@@ -192,7 +216,8 @@ private:
     const detail::index_range mine = detail::partition(bytes, size_, detail::cache_line)[rank_];
     for (int peer = 0; peer < size_; ++peer) {
       if (peer != root) {
-        detail::copy_bytes(in_place_[peer] + mine.first, in_place_[root] + mine.first, mine.count, stores_for(bytes));
+        detail::copy_bytes(in_place_[0][peer] + mine.first, in_place_[0][root] + mine.first, mine.count,
+                           stores_for(bytes));
       }
     }
   }
@@ -203,7 +228,7 @@ private:
   const library_memory* library_;
   slice_reducer reducer_;
   store_tuner tuner_;
-  std::vector<std::byte*> in_place_; ///< Each rank's tensor, in the call that is open.
+  std::array<std::vector<std::byte*>, 2> in_place_; ///< Each rank's input and output, in the call that is open.
 };
 
 } // namespace allsync::host

@@ -15,7 +15,8 @@ namespace allsync::host {
 /// has just read; then the rank collects the results from its row.
 class slice_reducer {
 public:
-  slice_reducer(int rank, int size) : rank_(rank), size_(size), cells_(size), sources_(size), targets_(size) {}
+  slice_reducer(int rank, int size)
+      : rank_(rank), size_(size), cells_(size), results_(size), sources_(size), targets_(size) {}
 
   /// Which elements a row of cells holds: the `index`th chunk of `length` elements of every slice.
   struct chunk {
@@ -40,14 +41,20 @@ public:
     });
   }
 
-  /// Reduces `range`, whose values from each peer start at `cell_of(peer)`. With `writes_back`, the cells of the peers
-  /// that collect receive the result.
-  template <class CellOf>
-  void reduce(const reduce_job& job, detail::index_range range, bool writes_back, CellOf cell_of) {
+  /// Reduces `range`, whose values from each peer start at `cell_of(peer)`. A peer that collects gets the result at
+  /// `result_of(peer)`, unless that is null.
+  template <class CellOf, class ResultOf>
+  void reduce(const reduce_job& job, detail::index_range range, CellOf cell_of, ResultOf result_of) {
     for (int peer = 0; peer < size_; ++peer) {
       cells_[peer] = peer == rank_ ? nullptr : cell_of(peer);
+      results_[peer] = peer == rank_ || !job.collects(peer) ? nullptr : result_of(peer);
     }
-    reduce_cells(job, range, writes_back);
+    reduce_cells(job, range);
+  }
+
+  template <class CellOf>
+  void reduce(const reduce_job& job, detail::index_range range, CellOf cell_of) {
+    reduce(job, range, cell_of, cell_of);
   }
 
   /// Computes all that this rank is to receive, when each peer has published all its values at `values_of(peer)`.
@@ -55,7 +62,9 @@ public:
   void reduce_alone(const reduce_job& job, ValuesOf values_of) {
     if (job.keeps(rank_)) {
       const detail::index_range range = job.scatters ? job.slices[rank_] : detail::index_range{0, job.input.size()};
-      reduce(job, range, false, [&](int peer) { return values_of(peer) + range.first * job.input.element_size(); });
+      reduce(
+          job, range, [&](int peer) { return values_of(peer) + range.first * job.input.element_size(); },
+          [](int /*peer*/) -> std::byte* { return nullptr; });
     }
   }
 
@@ -74,7 +83,7 @@ private:
   }
 
   /// This rank's own values are read and written where they lie, a run at a time; strided ones pass through scratch.
-  void reduce_cells(const reduce_job& job, detail::index_range range, bool writes_back) {
+  void reduce_cells(const reduce_job& job, detail::index_range range) {
     const std::size_t width = job.input.element_size();
     const std::size_t output_first = range.first - (job.scatters ? job.slices[rank_].first : 0);
     const bool keeps = job.keeps(rank_);
@@ -83,38 +92,42 @@ private:
       const sequence::run out = keeps ? job.output.run_at(output_first + done) : in;
       std::size_t count = std::min({range.count - done, in.count, out.count});
       if (in.data == nullptr || out.data == nullptr) {
-        count = std::min(count, scratch_.size() / width);
+        count = std::min(count, scratch_bytes / std::max(width, job.output.element_size()));
       }
       if (in.data == nullptr) {
-        job.input.read({range.first + done, count}, scratch_.data());
+        job.input.read({range.first + done, count}, own_input_.data());
+      }
+      if (out.data == nullptr && job.updates) {
+        job.output.read({output_first + done, count}, own_output_.data());
       }
       std::size_t targets = 0;
       for (int peer = 0; peer < size_; ++peer) {
-        if (peer != rank_) {
-          sources_[peer] = cells_[peer] + done * width;
-          if (writes_back && job.collects(peer)) {
-            targets_[targets++] = cells_[peer] + done * width;
-          }
+        sources_[peer] = peer != rank_ ? cells_[peer] + done * width : in.data != nullptr ? in.data : own_input_.data();
+        if (results_[peer] != nullptr) {
+          targets_[targets++] = results_[peer] + done * width;
         }
       }
-      sources_[rank_] = in.data != nullptr ? in.data : scratch_.data();
       if (keeps) {
-        targets_[targets++] = out.data != nullptr ? out.data : scratch_.data();
+        targets_[targets++] = out.data != nullptr ? out.data : own_output_.data();
       }
-      job.reduction({sources_, {targets_.data(), targets}, count * width, size_});
+      job.reduction({sources_, {targets_.data(), targets}, count * width, size_, range.first + done});
       if (keeps && out.data == nullptr) {
-        job.output.write({output_first + done, count}, scratch_.data());
+        job.output.write({output_first + done, count}, own_output_.data());
       }
       done += count;
     }
   }
 
+  static constexpr std::size_t scratch_bytes = 8192;
+
   int rank_;
   int size_;
   std::vector<std::byte*> cells_;
+  std::vector<std::byte*> results_;
   std::vector<const std::byte*> sources_;
   std::vector<std::byte*> targets_;
-  alignas(detail::cache_line) std::array<std::byte, 8192> scratch_{};
+  alignas(detail::cache_line) std::array<std::byte, scratch_bytes> own_input_{};
+  std::array<std::byte, scratch_bytes> own_output_{};
 };
 
 } // namespace allsync::host

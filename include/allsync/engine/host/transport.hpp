@@ -44,6 +44,9 @@ public:
   /// Lets other traffic of the program go on while this rank waits on shared memory.
   virtual void make_progress() {}
 
+  /// Whether threads of ours may use this while the program goes on.
+  virtual bool allows_threads() const { return true; }
+
   /// The group is spent, and transfers may be left in flight.
   virtual void abandon(const char* reason) noexcept = 0;
 };

@@ -45,6 +45,7 @@ public:
     auto part = host::split(control(), color, name);
     return part ? std::optional(communicator(std::move(part))) : std::nullopt;
   }
+  communicator branch(const communicator* /*sibling*/) const { return *split(0, control().members().name); }
   communicator self() const { return communicator(host::split_off_self(control())); }
 
   template <class T, class Op>

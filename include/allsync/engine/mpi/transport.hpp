@@ -81,17 +81,20 @@ public:
     }
   }
 
+  bool allows_threads() const override {
+    int level = MPI_THREAD_SINGLE;
+    return !is_finalized() && MPI_Query_thread(&level) == MPI_SUCCESS && level == MPI_THREAD_MULTIPLE;
+  }
+
   void abandon(const char* reason) noexcept override {
     is_abandoned_ = true;
     job_state::instance().record_failure(reason, buffers_);
   }
 
 private:
-  static bool may_call_mpi() {
-    int level = MPI_THREAD_SINGLE;
+  bool may_call_mpi() const {
     int is_main = 0;
-    return !is_finalized() && MPI_Query_thread(&level) == MPI_SUCCESS && MPI_Is_thread_main(&is_main) == MPI_SUCCESS &&
-           (level == MPI_THREAD_MULTIPLE || is_main != 0);
+    return allows_threads() || (!is_finalized() && MPI_Is_thread_main(&is_main) == MPI_SUCCESS && is_main != 0);
   }
 
   /// Made on first use: a group that meets in shared memory never needs them.

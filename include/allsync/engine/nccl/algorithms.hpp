@@ -126,8 +126,8 @@ private:
       });
       if (mine.count > 0) {
         how.fold(how.op,
-                 {input + mine.first * width, inbox, cell_bytes, result + index * cell_bytes, mine.count * width, rank_,
-                  size_},
+                 {input + mine.first * width, inbox, cell_bytes, result + index * length * how.result_size,
+                  mine.count * width, rank_, size_},
                  calls_.stream);
       }
     }

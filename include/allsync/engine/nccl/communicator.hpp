@@ -3,6 +3,7 @@
 #include <allsync/engine/communicator.hpp>
 #include <allsync/engine/host/communicator.hpp>
 #include <allsync/engine/nccl/bucket.hpp>
+#include <allsync/engine/nccl/marker.hpp>
 #include <allsync/engine/nccl/start.hpp>
 #include <allsync/engine/nccl/team.hpp>
 #include <allsync/engine/nccl/transport.hpp>
@@ -54,14 +55,16 @@ public:
 
   /// Collective. Ranks of equal color form a communicator, in their present order; a negative color gets none.
   std::optional<communicator> split(int color, std::string_view name = "a split group") const {
-    const std::shared_ptr<host::group> part = host::split(control(), color, name);
-    ncclComm_t comm = nullptr;
-    if (native() != nullptr) {
-      team_->enqueue({"split"}, [&](algorithms& /*unused*/) { comm = split_comm(team_->calls(), color, nullptr); });
-    }
-    return part ? std::optional(relative(part, comm)) : std::nullopt;
+    return split_onto(own_stream_, color, name);
   }
-  communicator self() const { return relative(host::split_off_self(control()), nullptr); }
+
+  /// Collective. The same ranks on a stream of their own, or on `sibling`'s, for calls that run beside the user's work.
+  communicator branch(const communicator* sibling) const {
+    const on_gpu current(team_->gpu());
+    return *split_onto(sibling != nullptr ? sibling->own_stream_ : make_stream(-1), 0, control().members().name);
+  }
+
+  communicator self() const { return relative(host::split_off_self(control()), nullptr, own_stream_); }
 
   // The rest is for the layers above: see the `allsync::communicator` concept.
 
@@ -69,6 +72,11 @@ public:
   using operand = nccl::operand;
   using reduction = nccl::reduction;
   using bucket = nccl::bucket;
+  using stream_type = cudaStream_t;
+  struct marker : nccl::marker {
+    explicit marker(const communicator& gpus) : nccl::marker(gpus.team_->gpu(), gpus.team_->guard()) {}
+  };
+  static constexpr bool is_stream_ordered = true;
 
   host::group& control() const { return team_->control(); }
 
@@ -83,20 +91,38 @@ public:
     return allocate_on_gpu(bytes);
   }
 
+  memory allocate_readable(std::size_t bytes) const {
+    const on_gpu current(team_->gpu());
+    return allocate_pinned(bytes);
+  }
+
+  template <class Bytes>
+  void upload(std::byte* to, const Bytes& from) const {
+    const on_gpu current(team_->gpu());
+    uploading_kernel<Bytes>()(to, from.data(), from.size(), stream());
+  }
+
+  template <class Tensor>
+  void zero(const Tensor& data) const {
+    team_->zero(data, packing_kernel<Tensor>());
+  }
+
   void broadcast(const detail::call& call, const operand& data, int root) const {
     team_->run(call, data, rank() == root, data, rank() != root,
                [&](algorithms& on, std::byte* in, std::byte* /*out*/) { on.broadcast(in, data.bytes(), root); });
   }
 
-  void reduce(const detail::call& call, const operand& data, const reduction& how, detail::audience receivers) const {
+  void reduce(const detail::call& call, const operand& stored, const reduction& how, detail::audience receivers) const {
+    const operand data = how.applied_to(stored);
     team_->run(call, data, true, data, receivers.includes(rank()),
                [&](algorithms& on, std::byte* in, std::byte* /*out*/) {
                  on.reduce(in, data.size, data.element_size, how, receivers);
                });
   }
 
-  void reduce_scatter(const detail::call& call, const operand& input, const operand& output, const reduction& how,
+  void reduce_scatter(const detail::call& call, const operand& stored, const operand& output, const reduction& how,
                       const detail::partition& slices) const {
+    const operand input = how.applied_to(stored);
     team_->run(call, input, true, output, true, [&](algorithms& on, std::byte* in, std::byte* out) {
       on.reduce_scatter(in, out, input.element_size, how, slices);
     });
@@ -106,7 +132,8 @@ public:
               detail::audience receivers) const {
     team_->run(call, input, true, output, receivers.includes(rank()),
                [&](algorithms& on, std::byte* in, std::byte* out) {
-                 on.gather(in, out, input.element_size, slices, receivers);
+                 const std::size_t skipped = &input == &output ? slices[rank()].first * input.element_size : 0;
+                 on.gather(in + skipped, out, input.element_size, slices, receivers);
                });
   }
 
@@ -126,7 +153,7 @@ public:
   }
 
 private:
-  explicit communicator(std::shared_ptr<team> gpus) : team_(std::move(gpus)) {}
+  communicator(std::shared_ptr<team> gpus, nccl::stream on) : own_stream_(std::move(on)), team_(std::move(gpus)) {}
 
   communicator(host::group& world, const std::shared_ptr<link>& connection, cudaStream_t on, const options& settings) {
     const on_gpu current(connection->gpu());
@@ -134,10 +161,20 @@ private:
                                    std::make_shared<watchdog>(connection->gpu(), settings.watchdog));
   }
 
-  communicator relative(std::shared_ptr<host::group> part, ncclComm_t comm) const {
+  std::optional<communicator> split_onto(const nccl::stream& on, int color, std::string_view name) const {
+    const std::shared_ptr<host::group> part = host::split(control(), color, name);
+    ncclComm_t comm = nullptr;
+    if (native() != nullptr) {
+      team_->enqueue({"split"}, [&](algorithms& /*unused*/) { comm = split_comm(team_->calls(), color, nullptr); });
+    }
+    return part ? std::optional(relative(part, comm, on)) : std::nullopt;
+  }
+
+  communicator relative(std::shared_ptr<host::group> part, ncclComm_t comm, const nccl::stream& on) const {
     const on_gpu current(team_->gpu());
     return communicator(std::make_shared<team>(std::move(part), std::make_shared<link>(comm, link::ownership::owned),
-                                               stream(), team_->guard()));
+                                               on ? on.get() : stream(), team_->guard()),
+                        on);
   }
 
   static host::communicator control_for(ncclComm_t comm) {
@@ -151,6 +188,7 @@ private:
     }
   }
 
+  nccl::stream own_stream_; ///< Null while the stream is the user's.
   std::shared_ptr<team> team_;
 };
 

@@ -7,12 +7,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace allsync::nccl {
 
 /// What one thread loads at once.
 template <class Lane, int Lanes>
-struct alignas(Lanes > 1 && sizeof(Lane) * Lanes == 16 ? 16 : alignof(Lane)) bundle {
+struct alignas(Lanes > 1 && sizeof(Lane) * Lanes % 16 == 0 ? 16 : alignof(Lane)) bundle {
   Lane lanes[Lanes];
 };
 
@@ -39,8 +40,10 @@ struct lanewise {
     return total;
   }
 
-  __device__ static stored lower(const lifted& total, const detail::divisor& by) {
-    stored out;
+  using lowered = bundle<decltype(Arithmetic::lower(lifted{}.lanes[0], std::declval<detail::divisor>())), Lanes>;
+
+  __device__ static lowered lower(const lifted& total, const detail::divisor& by) {
+    lowered out;
     for (int lane = 0; lane < Lanes; ++lane) {
       out.lanes[lane] = Arithmetic::lower(total.lanes[lane], by);
     }
@@ -67,7 +70,7 @@ __device__ std::size_t fold_bundles(const Op& op, const fold_task& task, std::si
   const detail::divisor by(task.ranks);
   for (std::size_t index = first / sizeof(value) + blockIdx.x * block_threads + threadIdx.x; index < end;
        index += gridDim.x * block_threads) {
-    reinterpret_cast<value*>(task.result)[index] =
+    reinterpret_cast<typename each::lowered*>(task.result)[index] =
         detail::fold<each>(each{op}, load_from_ranks<value>{task, index}, task.ranks, by);
   }
   return end * sizeof(value);

@@ -43,6 +43,7 @@ struct tiling {
   std::byte* tensor = nullptr;
   std::size_t size = 0;
   device_layout layout{};
+  double scale = 1; ///< For a packing that converts.
 };
 
 enum class direction : std::uint8_t { pack, unpack };
@@ -60,5 +61,7 @@ struct fold_task {
 };
 
 using fold_launcher = void (*)(const void* op, const fold_task&, cudaStream_t);
+
+using upload_launcher = void (*)(std::byte* to, const std::byte* from, std::size_t bytes, cudaStream_t);
 
 } // namespace allsync::nccl

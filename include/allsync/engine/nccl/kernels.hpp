@@ -6,6 +6,7 @@
 #ifdef __CUDACC__
 #include <allsync/engine/nccl/fold_kernel.cuh>
 #include <allsync/engine/nccl/pack_kernel.cuh>
+#include <allsync/engine/nccl/upload_kernel.cuh>
 #endif
 
 // The one place that depends on the compiler. Code that needs a kernel fails to build without nvcc, and code that needs
@@ -20,9 +21,19 @@ constexpr pack_launcher packing_kernel() {
   return launch_pack<>;
 }
 
-template <class T, class Op>
+template <class T>
+constexpr pack_launcher converting_kernel() {
+  return launch_convert<T, detail::operand_t<T>>;
+}
+
+template <class Needed>
+constexpr upload_launcher uploading_kernel() {
+  return launch_upload<>;
+}
+
+template <class Arithmetic, class Op>
 constexpr fold_launcher folding_kernel() {
-  return launch_fold<detail::arithmetic_t<T, Op>, Op>;
+  return launch_fold<Arithmetic, Op>;
 }
 
 } // namespace with_kernels
@@ -36,10 +47,21 @@ constexpr auto packing_kernel() {
   return pack_launcher{};
 }
 
-template <class T, class Op>
+template <class T>
+constexpr auto converting_kernel() {
+  return packing_kernel<T>();
+}
+
+template <class Needed>
+constexpr auto uploading_kernel() {
+  packing_kernel<Needed>();
+  return upload_launcher{};
+}
+
+template <class Arithmetic, class Op>
 constexpr auto folding_kernel() {
-  static_assert(sizeof(T*) == 0, "allsync: NCCL has no right call for this type and op, so it needs our GPU kernels; "
-                                 "compile this file with nvcc.");
+  static_assert(sizeof(Op*) == 0, "allsync: NCCL has no right call for this type and op, so it needs our GPU kernels; "
+                                  "compile this file with nvcc.");
   return fold_launcher{};
 }
 

@@ -87,9 +87,10 @@ inline event make_event() {
   return {made, cudaEventDestroy};
 }
 
-inline stream make_stream() {
+/// Kernels on a stream of lower `priority` number start first.
+inline stream make_stream(int priority = 0) {
   cudaStream_t made = nullptr;
-  check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  check(cudaStreamCreateWithPriority(&made, cudaStreamNonBlocking, priority), "cudaStreamCreateWithPriority");
   return {made, cudaStreamDestroy};
 }
 

@@ -2,6 +2,7 @@
 
 #include <allsync/engine/nccl/kernels.hpp>
 #include <allsync/engine/nccl/native.hpp>
+#include <allsync/ops/weighted_sum.hpp>
 #include <allsync/tensor/tensor_ref.hpp>
 
 #include <cstddef>
@@ -34,6 +35,10 @@ struct operand {
     }
   }
 
+  /// Contiguous memory of the library's own, which needs no checks.
+  explicit operand(const detail::tensor_ref& own)
+      : data(own.data), size(own.size), element_size(size_of(own.type)), is_vetted(true) {}
+
   std::size_t bytes() const { return size * element_size; }
 };
 
@@ -43,15 +48,44 @@ struct reduction {
   fold_launcher fold = nullptr;
   const void* op;
   bool keeps_a_lone_value;
+  std::size_t result_size;
+  pack_launcher convert = nullptr;
+  double scale = 1;
 
   template <class T, class Op, accumulation Accumulation>
   reduction(std::type_identity<T> /*element*/, const Op& combine, Accumulation /*how*/)
-      : op(&combine), keeps_a_lone_value(detail::keeps_a_lone_value<T, Op>) {
+      : op(&combine), keeps_a_lone_value(detail::keeps_a_lone_value<T, Op>), result_size(sizeof(T)) {
     if constexpr (constexpr auto right = right_reduction<T, Op, Accumulation>(); right.has_value()) {
       native = right;
     } else {
-      fold = folding_kernel<T, Op>();
+      fold = folding_kernel<detail::arithmetic_t<T, Op>, Op>();
     }
+  }
+
+  /// A plain mean needs no conversion before it travels. Other weights are applied while packing, in float32 or wider.
+  template <class T>
+  reduction(std::type_identity<T> /*element*/, const detail::rank_weights& weights, detail::result_type result)
+      : op(&mean), keeps_a_lone_value(true), result_size(sizeof(detail::real_t<T>)), scale(weights.own()) {
+    if (!weights.is_mean() || (half_element<T> && result == detail::result_type::same)) {
+      convert = converting_kernel<T>();
+      native = bare_reduction<detail::real_t<T>, sum_t>();
+    } else if constexpr (half_element<T>) {
+      fold = folding_kernel<detail::widened_mean<T>, mean_t>();
+      keeps_a_lone_value = false;
+    } else {
+      native = bare_reduction<T, mean_t>();
+    }
+  }
+
+  /// `data` as it travels.
+  operand applied_to(operand data) const {
+    if (convert != nullptr) {
+      data.tiles = data.pack != nullptr ? data.tiles : tiling{.tensor = data.data, .size = data.size};
+      data.tiles.scale = scale;
+      data.pack = convert;
+      data.element_size = result_size;
+    }
+    return data;
   }
 };
 

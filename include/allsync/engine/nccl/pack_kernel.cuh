@@ -47,14 +47,25 @@ __device__ void copy_words(Word* to, const Word* from, unsigned count) {
   }
 }
 
+/// This block's tile.
+template <class Element>
+__device__ tile own_tile(const tiling& work) {
+  constexpr std::size_t length = tile::bytes / sizeof(Element);
+  const std::size_t first = blockIdx.x * length;
+  return work.tiles != nullptr ? work.tiles[blockIdx.x]
+                               : tile{work.tensor, work.layout.rank > 0 ? &work.layout : nullptr, first, first,
+                                      work.size - first < length ? work.size - first : length};
+}
+
+inline unsigned tile_count(const tiling& work, std::size_t element_size) {
+  return static_cast<unsigned>(work.tiles != nullptr ? work.tile_count
+                                                     : (work.size * element_size + tile::bytes - 1) / tile::bytes);
+}
+
 template <class Element>
 __global__ void __launch_bounds__(block_threads)
     pack_kernel(const __grid_constant__ tiling work, Element* packed, direction way) {
-  constexpr std::size_t length = tile::bytes / sizeof(Element);
-  const std::size_t first = blockIdx.x * length;
-  const tile mine = work.tiles != nullptr ? work.tiles[blockIdx.x]
-                                          : tile{work.tensor, work.layout.rank > 0 ? &work.layout : nullptr, first,
-                                                 first, work.size - first < length ? work.size - first : length};
+  const tile mine = own_tile<Element>(work);
   const auto count = static_cast<unsigned>(mine.count);
   Element* const tensor = reinterpret_cast<Element*>(mine.tensor);
   packed += mine.packed_first;
@@ -84,8 +95,7 @@ struct element_bits {
 // A template, so that only programs that pack carry the kernels.
 template <class = void>
 void launch_pack(const tiling& work, std::size_t element_size, std::byte* packed, direction way, cudaStream_t stream) {
-  const auto blocks = static_cast<unsigned>(
-      work.tiles != nullptr ? work.tile_count : (work.size * element_size + tile::bytes - 1) / tile::bytes);
+  const unsigned blocks = tile_count(work, element_size);
   const auto launch = [&]<class Element>(Element) {
     pack_kernel<<<blocks, block_threads, 0, stream>>>(work, reinterpret_cast<Element*>(packed), way);
     check(cudaGetLastError(), "launching the packing kernel");
@@ -97,6 +107,31 @@ void launch_pack(const tiling& work, std::size_t element_size, std::byte* packed
   case 8: return launch(element_bits<std::uint32_t, 2>{});
   case 16: return launch(element_bits<std::uint64_t, 2>{});
   default: return;
+  }
+}
+
+/// Packs, scales and widens in one pass, or unpacks and rounds.
+template <class T, class Real>
+__global__ void __launch_bounds__(block_threads)
+    convert_kernel(const __grid_constant__ tiling work, Real* packed, direction way) {
+  const tile mine = own_tile<T>(work);
+  const auto scale = static_cast<Real>(work.scale);
+  for (unsigned i = threadIdx.x; i < mine.count; i += block_threads) {
+    T& element = reinterpret_cast<T*>(mine.tensor)[offset_of(mine.layout, mine.first + i)];
+    if (way == direction::pack) {
+      packed[mine.packed_first + i] = static_cast<Real>(element) * scale;
+    } else {
+      element = static_cast<T>(packed[mine.packed_first + i]);
+    }
+  }
+}
+
+template <class T, class Real>
+void launch_convert(const tiling& work, std::size_t /*element_size*/, std::byte* packed, direction way,
+                    cudaStream_t stream) {
+  if (const unsigned blocks = tile_count(work, sizeof(T)); blocks > 0) {
+    convert_kernel<T><<<blocks, block_threads, 0, stream>>>(work, reinterpret_cast<Real*>(packed), way);
+    check(cudaGetLastError(), "launching the converting kernel");
   }
 }
 

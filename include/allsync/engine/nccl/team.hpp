@@ -108,6 +108,16 @@ public:
     return mine != 0 && std::count(placements_.begin(), placements_.end(), mine) != control().size();
   }
 
+  void zero(const detail::tensor_ref& tensor, pack_launcher pack) {
+    const on_gpu current(gpu());
+    std::byte* const zeros = tensor.is_contiguous() ? tensor.data : staging_[0].at_least(tensor.bytes());
+    check(cudaMemsetAsync(zeros, 0, tensor.bytes(), calls_.stream), "cudaMemsetAsync");
+    if (!tensor.is_contiguous()) {
+      pack({.tensor = tensor.data, .size = tensor.size, .layout = device_layout(tensor)}, size_of(tensor.type), zeros,
+           direction::unpack, calls_.stream);
+    }
+  }
+
   void reserve_staging(std::size_t bytes) { staging_[0].at_least(bytes); }
   bool is_registered(const operand& tensor) const { return placement_of(tensor) != 0; }
 
