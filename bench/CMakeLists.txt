@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
 add_library(bench_support STATIC options.cpp report.cpp)
-set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0) # nothing here is timed
+set_target_properties(bench_support PROPERTIES OPTIMISATION -O0) # nothing here is timed
 target_link_libraries(bench_support PRIVATE allsync_development nlohmann_json::nlohmann_json CLI11::CLI11)
 
 # allsync is built as users build it, and the hand-written baselines as well as they can be.
@@ -11,6 +11,7 @@ set_source_files_properties(mpi_baselines.cpp PROPERTIES COMPILE_OPTIONS "-O3;-m
 foreach(mpi IN LISTS allsync_mpis)
   add_executable(bench_${mpi} main.cpp collectives.cpp training.cpp mpi_baselines.cpp)
   target_link_libraries(bench_${mpi} PRIVATE bench_support allsync_with_${mpi})
+  allsync_build_quickly(bench_${mpi})
   if(mpi STREQUAL "openmpi" AND TARGET Boost::mpi)
     target_link_libraries(bench_${mpi} PRIVATE Boost::mpi)
     target_compile_definitions(bench_${mpi} PRIVATE ALLSYNC_BENCH_BOOST)
@@ -18,7 +19,9 @@ foreach(mpi IN LISTS allsync_mpis)
 endforeach()
 
 if(TARGET allsync_with_gpus)
-  add_executable(bench_gpu gpu_main.cpp gpu_collectives.cu gpu_packing.cu gpu_step.cu)
+  allsync_join_for_nvcc(gpu_tables.cu gpu_collectives.cu gpu_packing.cu gpu_step.cu)
+  add_executable(bench_gpu gpu_main.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_tables.cu)
+  allsync_build_quickly(bench_gpu)
   target_link_libraries(bench_gpu PRIVATE bench_support allsync_with_gpus)
   add_dependencies(gpu_programs bench_gpu)
 endif()

@@ -42,7 +42,7 @@ void bench::time_packing(gpu_session& current, const std::string& model) {
   const auto is_right = [&](int /*calls*/) {
     return current.download(reinterpret_cast<float*>(packed.data()), values.size()) == values;
   };
-  const auto packing = [&](const char* name, std::vector<as::nccl::bucket> parts) {
+  const auto packing = [&](const char* name, const std::vector<as::nccl::bucket>& parts) {
     const auto run = [&, parts] {
       std::byte* next = packed.data();
       for (const as::nccl::bucket& part : parts) {

@@ -45,7 +45,7 @@ void report::save(const std::string& path) const {
       added["microseconds"][name] = microseconds;
     }
   }
-  if (!(std::ofstream(path) << json.dump(1) << std::endl)) {
+  if (!(std::ofstream(path) << json.dump(1) << '\n' << std::flush)) {
     throw std::runtime_error("cannot write " + path);
   }
 }

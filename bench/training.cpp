@@ -14,7 +14,7 @@ namespace {
 
 using tensors = std::vector<std::span<float>>;
 
-enum class memory { library, ordinary };
+enum class memory : std::uint8_t { library, ordinary };
 
 struct timed_model {
   timed_model(const as::mpi::communicator& world, const std::vector<parameter_spec>& parameters, memory kind)

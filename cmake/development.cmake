@@ -13,7 +13,15 @@ target_compile_definitions(allsync_development INTERFACE ALLSYNC_DATA_DIR="${PRO
 target_compile_options(allsync_development INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:${allsync_warnings}>"
   $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${ALLSYNC_WARNINGS_AS_ERRORS}>>:-Werror>
-  $<$<CONFIG:>:-O2>)
+  $<$<CONFIG:>:$<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISATION>>,$<TARGET_PROPERTY:OPTIMISATION>,-O2>>)
+
+# Programs are built as users build theirs, with -O2, unless their OPTIMISATION property trades that for build time.
+option(ALLSYNC_QUICK_BUILD "Do not optimise the benchmarks and GPU examples, which a test run only has to build" OFF)
+function(allsync_build_quickly)
+  if(ALLSYNC_QUICK_BUILD)
+    set_target_properties(${ARGN} PROPERTIES OPTIMISATION -O0 UNITY_BUILD ON)
+  endif()
+endfunction()
 
 # The MPIs to test and time against: each has a target allsync_with_<name>, and a launcher in allsync_launcher_<name>
 # to which the number of ranks is appended. Debian installs Open MPI and MPICH side by side; elsewhere it is the one
@@ -47,6 +55,13 @@ endif()
 if("openmpi" IN_LIST allsync_mpis)
   find_package(Boost QUIET CONFIG COMPONENTS mpi)
 endif()
+
+# Writes <name> in the build folder, which includes the given sources. nvcc spends most of its time on the headers.
+function(allsync_join_for_nvcc name)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
+  string(JOIN "" includes ${ARGN})
+  file(CONFIGURE OUTPUT ${name} CONTENT "${includes}")
+endfunction()
 
 # GPU programs are built wherever there is a CUDA compiler, for one architecture. They run only where there is a GPU.
 if(TARGET allsync::nccl AND allsync_mpis AND NOT ALLSYNC_SANITIZE)

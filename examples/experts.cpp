@@ -128,7 +128,7 @@ void train(const as::threads::communicator& world, const digits::dataset& data) 
 
 int main(int argc, char** argv) try {
   const digits::dataset data = digits::load_dataset();
-  as::threads::run(argc > 1 ? std::atoi(argv[1]) : 4, [&](auto& world) { train(world, data); });
+  as::threads::run(argc > 1 ? std::stoi(argv[1]) : 4, [&](auto& world) { train(world, data); });
 } catch (const std::exception& problem) {
   std::fprintf(stderr, "%s\n", problem.what());
   return EXIT_FAILURE;

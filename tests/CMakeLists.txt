@@ -10,7 +10,7 @@ endif()
 add_library(test_support STATIC support/doctest.cpp support/optimizer_cases.cpp)
 target_link_libraries(test_support PUBLIC doctest::doctest allsync_development PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-set_source_files_properties(support/doctest.cpp support/optimizer_cases.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_target_properties(test_support PROPERTIES OPTIMISATION -O0)
 
 function(allsync_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
@@ -27,7 +27,6 @@ set(suite_sources
   scope/topology_test.cpp train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
 add_library(host_suite OBJECT ${suite_sources})
 target_link_libraries(host_suite PUBLIC test_support)
-set_source_files_properties(collective/every_op_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp train/overlap_test.cpp
   ops/host_kernel_test.cpp scope/name_scope_test.cpp tensor/float16_test.cpp tensor/view_test.cpp)
@@ -35,6 +34,7 @@ target_link_libraries(threads_tests PRIVATE host_suite)
 set_target_properties(host_suite threads_tests PROPERTIES UNITY_BUILD ON)
 allsync_add_test(threads threads_tests)
 if(ALLSYNC_SANITIZE)
+  set_target_properties(host_suite threads_tests PROPERTIES OPTIMISATION -O1)
   return()
 endif()
 

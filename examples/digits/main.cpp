@@ -18,7 +18,7 @@ int main(int argc, char** argv) try {
   const as::mpi::environment environment(argc, argv);
   digits::train(as::mpi::world(), data);
 #else
-  as::threads::run(argc > 1 ? std::atoi(argv[1]) : 6, [&](auto& world) { digits::train(world, data); });
+  as::threads::run(argc > 1 ? std::stoi(argv[1]) : 6, [&](auto& world) { digits::train(world, data); });
 #endif
 } catch (const std::exception& problem) {
   std::fprintf(stderr, "%s\n", problem.what());

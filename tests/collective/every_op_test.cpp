@@ -14,7 +14,7 @@ struct op_case {
 
 template <class T>
 op_case make_op_case(const test::world_type& world, std::string_view op, std::size_t count) {
-  std::mt19937_64 random(count); // NOLINT(cert-msc51-cpp)
+  std::mt19937_64 random(count);
   op_case made{std::vector<std::uint8_t>(count * sizeof(T)), std::vector<std::uint8_t>(count * sizeof(T))};
   std::array<T, 8> inputs{};
   for (std::size_t i = 0; i < count; ++i) {

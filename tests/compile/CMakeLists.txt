@@ -34,7 +34,7 @@ file(CONFIGURE OUTPUT alone/together.cpp CONTENT "${all_includes}int main() {}\n
 add_executable(headers_alone ${units} ${CMAKE_CURRENT_BINARY_DIR}/alone/together.cpp misuse.cpp direct_code.cpp)
 target_link_libraries(headers_alone PRIVATE allsync_with_${mpi} 
   $<TARGET_NAME_IF_EXISTS:Boost::mpi> $<TARGET_NAME_IF_EXISTS:allsync::nccl>)
-target_compile_options(headers_alone PRIVATE -O0)
+set_target_properties(headers_alone PROPERTIES OPTIMISATION -O0)
 add_test(NAME headers_alone COMMAND headers_alone)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/include/allsync -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

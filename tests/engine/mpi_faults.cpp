@@ -24,7 +24,7 @@ int main(int argc, char** argv) try {
     }
   }
   std::printf("sum %d\n", as::allreduce_value(world, 1, as::sum));
-} catch (const as::error& problem) {
+} catch (const std::exception& problem) {
   std::printf("caught: %s\n", problem.what());
   return EXIT_FAILURE;
 }

@@ -135,7 +135,7 @@ TEST_CASE("NCCL's call is the only kernel, plus one each way for a bucket that n
     const auto kernels_for = [&](int gap, std::string_view path) {
       as::model model{as::topology(gpus)};
       for (int i = 0; i < 10; ++i) {
-        model.buffer(std::to_string(i), as::shared<as::global>(data.view(i * (100 + gap), {100})));
+        model.buffer(std::to_string(i), as::shared<as::global>(data.view(std::ptrdiff_t{i} * (100 + gap), {100})));
       }
       model.commit();
       CHECK(model.plan().buckets.at(0).path == path);

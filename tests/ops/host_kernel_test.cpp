@@ -7,7 +7,7 @@ namespace {
 /// Any bit pattern, NaNs included, in one source; adding two NaNs may give either.
 template <class T, class Op>
 void check_instruction_sets_agree(Op op) {
-  using namespace as::detail; // NOLINT(google-build-using-namespace)
+  using namespace as::detail;
   constexpr std::size_t count = 65536;
   std::vector<T> any(count);
   std::vector<T> finite(count);
@@ -44,9 +44,8 @@ TEST_CASE("scalar, narrow and wide kernels give the same bits") {
 
 TEST_CASE("copies are exact at any alignment, cached or streamed") {
   std::vector<std::byte> from(9000);
-  std::generate(from.begin(), from.end(), [random = std::mt19937(2)]() mutable {
-    return static_cast<std::byte>(random());
-  }); // NOLINT(cert-msc51-cpp)
+  std::generate(from.begin(), from.end(),
+                [random = std::mt19937(2)]() mutable { return static_cast<std::byte>(random()); });
   for (const auto how : {as::detail::stores::cached, as::detail::stores::streamed}) {
     for (std::size_t shift = 0; shift < 70; ++shift) {
       std::vector<std::byte> to(from.size());

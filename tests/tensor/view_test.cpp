@@ -39,7 +39,7 @@ std::multiset<std::int64_t> offsets_of(const as::tensor_view<int, as::host_space
 
 TEST_CASE("overlap is decided exactly") {
   std::array<int, 200> memory{};
-  std::mt19937 random(1); // NOLINT(cert-msc51-cpp)
+  std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   const auto random_view = [&] {
     return as::view(&memory[90 + below(20)], {below(5), 1 + below(4)}, {below(15) - 7, below(15) - 7});

@@ -78,6 +78,7 @@ concept stream_owner = requires(const C& comm, typename C::marker marker) {
   marker.hold_back(comm.stream());
   { marker.is_reached() } -> std::same_as<bool>;
   marker.wait();
+  comm.adopt_thread(); // called by a thread of ours before it uses the communicator
 };
 
 /// What collectives, topologies and models are written against. Copies are handles to the same ranks.

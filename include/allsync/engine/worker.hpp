@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -40,14 +41,16 @@ private:
 /// that has not started runs it instead, which saves two wake-ups, and is all that happens without `may_use_thread`.
 class worker {
 public:
-  explicit worker(bool may_use_thread) : may_use_thread_(may_use_thread) {}
+  /// The thread begins with `prepare_thread`, if there is one.
+  explicit worker(bool may_use_thread, std::function<void()> prepare_thread = {})
+      : may_use_thread_(may_use_thread), prepare_thread_(std::move(prepare_thread)) {}
   worker(const worker&) = delete;
   worker& operator=(const worker&) = delete;
 
   ~worker() {
     if (thread_.joinable()) {
       {
-        const std::lock_guard lock(mutex_);
+        const std::scoped_lock lock(mutex_);
         is_dismissed_ = true;
       }
       changed_.notify_all();
@@ -57,7 +60,7 @@ public:
 
   void submit(task& work) {
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       if (may_use_thread_ && !thread_.joinable()) {
         thread_ = std::thread([this] { serve(); });
       }
@@ -87,7 +90,7 @@ public:
 
   /// Makes a task, and those before it, give up within milliseconds if they have to wait for a peer.
   void cancel(task& work) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (task* queued = first_; queued != nullptr && work.is_pending_;
          queued = queued == &work ? nullptr : queued->next_) {
       queued->is_cancelled_ = true;
@@ -133,11 +136,15 @@ private:
   }
 
   void serve() {
+    if (prepare_thread_) {
+      prepare_thread_();
+    }
     std::unique_lock lock(mutex_);
     help_until(lock, [&] { return is_dismissed_; });
   }
 
   bool may_use_thread_;
+  std::function<void()> prepare_thread_;
   std::mutex mutex_;
   std::condition_variable changed_;
   task* first_ = nullptr; ///< It stays here while it runs.

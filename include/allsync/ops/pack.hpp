@@ -1,5 +1,6 @@
 #pragma once
 
+#include <allsync/ops/instruction_set.hpp>
 #include <allsync/tensor/element.hpp>
 #include <allsync/tensor/float16.hpp>
 #include <allsync/tensor/host_device.hpp>
@@ -23,7 +24,16 @@ struct pack {
 
   pack() = default;
   [[gnu::always_inline]] explicit pack(const vector& values) : lanes(values) {}
-  [[gnu::always_inline]] pack(T value) : lanes(value - vector{}) {}
+  [[gnu::always_inline]] pack(T value) {
+    if constexpr (sizeof(vector) == wide_register) {
+      fill_wide(value);
+    } else {
+      lanes = value - vector{};
+    }
+  }
+
+  // Outside a function of the wide instruction set, GCC builds the vector lane by lane, and inlining does not undo it.
+  ALLSYNC_WIDE_TARGET void fill_wide(T value) { lanes = value - vector{}; }
 
   [[gnu::always_inline]] friend pack operator+(const pack& a, const pack& b) { return pack(a.lanes + b.lanes); }
   [[gnu::always_inline]] friend pack operator-(const pack& a, const pack& b) { return pack(a.lanes - b.lanes); }

@@ -14,9 +14,9 @@ namespace detail {
 /// A string literal as a template argument.
 template <std::size_t Size>
 struct literal {
-  char text[Size]{}; // NOLINT(modernize-avoid-c-arrays)
+  char text[Size]{};
 
-  constexpr literal(const char (&source)[Size]) { // NOLINT(modernize-avoid-c-arrays)
+  constexpr literal(const char (&source)[Size]) {
     for (std::size_t i = 0; i < Size; ++i) {
       text[i] = source[i];
     }

@@ -38,7 +38,7 @@ public:
 
   /// Returns whether the gradient is now complete for this step.
   bool mark(std::size_t index, bool is_absent) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     state& owner = states_[owner_of(index)];
     if (states_[index].marked_in == owner.round) {
       if (accumulations_ > 0) {
@@ -56,7 +56,7 @@ public:
   }
 
   bool is_marked(std::size_t index) const {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return states_[index].marked_in == states_[owner_of(index)].round;
   }
 
@@ -64,7 +64,7 @@ public:
   bool is_accumulating() const { return accumulations_.load() > 0; }
 
   bool is_absent(std::size_t owner) const {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return states_[owner].absent_names == states_[owner].names && !states_[owner].was_present;
   }
 
@@ -72,7 +72,7 @@ public:
 
   /// A gradient that was not marked absent in this backward pass stays present for the step.
   void end_accumulation() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (state& owner : states_) {
       owner.was_present = owner.was_present || owner.absent_names < owner.names;
       next_round(owner);
@@ -84,7 +84,7 @@ public:
   /// The gradients of `owners` have been used.
   void clear(std::span<const std::size_t> owners) {
     if (has_marks() || has_accumulated_) {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       for (const std::size_t owner : owners) {
         states_[owner].was_present = false;
         next_round(states_[owner]);

@@ -69,6 +69,7 @@ public:
     static void wait() {}
   };
   static stream_type stream() { return {}; }
+  static void adopt_thread() {}
 
   group& control() const { return *group_; }
   bucket make_bucket(std::span<const detail::tensor_ref> tensors) const { return {*group_, tensors}; }

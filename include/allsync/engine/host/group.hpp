@@ -155,7 +155,7 @@ public:
   std::vector<int> failed_ranks() const { return in_world(path_->failed_ranks()); }
 
   /// Tells the peers and the engine that this rank is lost to the group. Any thread may do so.
-  void announce_failure(const char* reason) noexcept {
+  void announce_failure(const char* reason) {
     path_->announce_failure();
     if (messages_) {
       messages_->abandon(reason);

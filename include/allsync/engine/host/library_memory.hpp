@@ -27,11 +27,11 @@ public:
   std::shared_ptr<std::byte> adopt(std::shared_ptr<segment> whole, std::size_t offset) {
     std::byte* part = whole->data() + offset;
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       segments_.emplace(whole->data(), whole.get());
     }
     return {part, [self = shared_from_this(), whole = std::move(whole)](std::byte* /*part*/) mutable {
-              const std::lock_guard lock(self->mutex_);
+              const std::scoped_lock lock(self->mutex_);
               self->segments_.erase(whole->data());
               whole.reset();
             }};
@@ -39,7 +39,7 @@ public:
 
   placement find(const sequence& data) const {
     const std::byte* first = data.contiguous_data();
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto below = segments_.lower_bound(first);
     if (below == segments_.end()) {
       return {};

@@ -48,7 +48,7 @@ public:
   virtual bool allows_threads() const { return true; }
 
   /// The group is spent, and transfers may be left in flight.
-  virtual void abandon(const char* reason) noexcept = 0;
+  virtual void abandon(const char* reason) = 0;
 };
 
 } // namespace allsync::host

@@ -120,7 +120,7 @@ private:
 /// All ranks of the job. The first call is collective, and later ones return the same communicator.
 inline communicator world() {
   job_state& job = job_state::instance();
-  const std::lock_guard lock(job.world_mutex);
+  const std::scoped_lock lock(job.world_mutex);
   if (!job.world) {
     job.world = communicator::start(MPI_COMM_WORLD, {});
   }

@@ -26,7 +26,7 @@ struct job_state {
   }
 
   void record_failure(const char* reason, std::shared_ptr<void> memory) {
-    const std::lock_guard lock(failure_mutex);
+    const std::scoped_lock lock(failure_mutex);
     in_flight.push_back(std::move(memory));
     if (failure.empty()) {
       failure = reason;

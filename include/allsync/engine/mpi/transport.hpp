@@ -86,7 +86,7 @@ public:
     return !is_finalized() && MPI_Query_thread(&level) == MPI_SUCCESS && level == MPI_THREAD_MULTIPLE;
   }
 
-  void abandon(const char* reason) noexcept override {
+  void abandon(const char* reason) override {
     is_abandoned_ = true;
     job_state::instance().record_failure(reason, buffers_);
   }

@@ -20,7 +20,7 @@ public:
   template <class Work>
   static void run(int gpu, Work work) noexcept {
     background& self = instance();
-    const std::lock_guard lock(self.mutex_);
+    const std::scoped_lock lock(self.mutex_);
     if (self.is_exiting_) {
       return; // the process's end frees everything, and CUDA may be gone already
     }
@@ -31,7 +31,7 @@ public:
           const beside_capture allowed;
           Work(std::move(job))();
         });
-        const std::lock_guard finishing(self.mutex_);
+        const std::scoped_lock finishing(self.mutex_);
         --self.running_;
         self.changed_.notify_all();
       }).detach();

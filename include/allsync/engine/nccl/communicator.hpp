@@ -78,6 +78,9 @@ public:
   };
   static constexpr bool is_stream_ordered = true;
 
+  /// A new thread starts on GPU 0, where its first call would make a context. If this fails, so does the next call.
+  void adopt_thread() const { static_cast<void>(cudaSetDevice(team_->gpu())); }
+
   host::group& control() const { return team_->control(); }
 
   template <class Tensors>

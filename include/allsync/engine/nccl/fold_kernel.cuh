@@ -68,8 +68,8 @@ __device__ std::size_t fold_bundles(const Op& op, const fold_task& task, std::si
   using value = typename each::stored;
   const std::size_t end = task.bytes / sizeof(value);
   const detail::divisor by(task.ranks);
-  for (std::size_t index = first / sizeof(value) + blockIdx.x * block_threads + threadIdx.x; index < end;
-       index += gridDim.x * block_threads) {
+  for (std::size_t index = first / sizeof(value) + std::size_t{blockIdx.x} * block_threads + threadIdx.x; index < end;
+       index += std::size_t{gridDim.x} * block_threads) {
     reinterpret_cast<typename each::lowered*>(task.result)[index] =
         detail::fold<each>(each{op}, load_from_ranks<value>{task, index}, task.ranks, by);
   }
@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(block_threads) fold_kernel(Op op, fold_task ta
 
 template <class Arithmetic, class Op>
 void launch_fold(const void* op, const fold_task& task, cudaStream_t stream) {
-  const auto blocks = static_cast<unsigned>(task.bytes / (16 * block_threads) + 1);
+  const auto blocks = static_cast<unsigned>(task.bytes / (std::size_t{16} * block_threads) + 1);
   fold_kernel<Arithmetic><<<blocks, block_threads, 0, stream>>>(*static_cast<const Op*>(op), task);
   check(cudaGetLastError(), "launching the reduction kernel");
 }

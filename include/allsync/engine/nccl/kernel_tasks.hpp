@@ -15,8 +15,8 @@ namespace allsync::nccl {
 /// A tensor's strides in a form that device code can read. Without dimensions, it is contiguous.
 struct device_layout {
   int rank = 0;
-  std::int64_t shape[extents::max_rank]{};   // NOLINT(modernize-avoid-c-arrays): std::array's members are host code
-  std::int64_t strides[extents::max_rank]{}; // NOLINT(modernize-avoid-c-arrays)
+  std::int64_t shape[extents::max_rank]{}; // std::array's members are host code
+  std::int64_t strides[extents::max_rank]{};
 
   device_layout() = default;
   explicit device_layout(const detail::tensor_ref& tensor) : rank(static_cast<int>(tensor.shape.rank())) {

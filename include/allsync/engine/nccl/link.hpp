@@ -56,7 +56,7 @@ public:
   };
 
   /// Ends the operations in flight, which frees the stream. A borrowed communicator is left for its owner to destroy.
-  void stop() noexcept {
+  void stop() {
     if (is_stopped_.exchange(true) || comm_ == nullptr) {
       return;
     }

@@ -46,6 +46,7 @@ public:
         const on_gpu current(gpu());
         const link::use in_use(*vitals_.connection);
         watchdog_->throw_if_failed();
+        // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a call's name is a literal
         vitals_.last_call.store(call.name.text.data(), std::memory_order_relaxed);
         work(algorithms_);
       } catch (const std::exception& problem) {

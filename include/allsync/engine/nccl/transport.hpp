@@ -64,7 +64,7 @@ public:
     return part;
   }
 
-  void abandon(const char* /*reason*/) noexcept override { connection_->stop(); }
+  void abandon(const char* /*reason*/) override { connection_->stop(); }
 
 private:
   template <class Enqueue>

@@ -47,7 +47,7 @@ public:
 
   ~watchdog() {
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       is_dismissed_ = true;
     }
     wake_.notify_one();
@@ -59,12 +59,12 @@ public:
   bool is_on() const { return thread_.joinable(); }
 
   void watch(vitals& patient) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     patients_.push_back(&patient);
   }
 
   void forget(vitals& patient) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     std::erase(patients_, &patient);
   }
 
@@ -87,8 +87,8 @@ public:
   }
 
   /// Stops every communicator because of the exception that is being handled.
-  void sound_alarm(const char* reason) noexcept {
-    const std::lock_guard lock(mutex_);
+  void sound_alarm(const char* reason) {
+    const std::scoped_lock lock(mutex_);
     if (has_failed_) {
       return;
     }

@@ -13,7 +13,7 @@ namespace allsync::nccl {
 ///
 /// `share_id(id, place)` is called on every rank, and must bring rank 0's `id` to the others. `id_file` is one such.
 template <std::invocable<ncclUniqueId&, const launch&> ShareId>
-host::communicator world(ShareId share_id, seconds timeout = default_timeout,
+host::communicator world(ShareId&& share_id, seconds timeout = default_timeout,
                          const launch& place = launch::from_environment()) {
   const detail::timeout_setting limit(timeout);
   select_gpu(place.local_rank);

@@ -43,7 +43,7 @@ inline constexpr int max_ranks = 1024;
 class root_cause {
 public:
   void consider_current() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     try {
       throw;
     } catch (const peer_error&) {

@@ -15,19 +15,19 @@ namespace allsync::threads {
 class segments final : public host::segment_source {
 public:
   std::shared_ptr<host::segment> create(std::size_t bytes) override {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     ++last_token_;
     return offered_[last_token_] = std::make_shared<host::heap_segment>(last_token_, bytes);
   }
 
   std::shared_ptr<host::segment> attach(std::uint64_t token, std::size_t /*bytes*/) override {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto found = offered_.find(token);
     return found == offered_.end() ? nullptr : found->second;
   }
 
   void withdraw(std::uint64_t token) noexcept override {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     offered_.erase(token);
   }
 

@@ -4,8 +4,6 @@
 #include <allsync/train/gpu_kernels.cuh>
 #include <allsync/train/optim/update.hpp>
 
-#include <cub/block/block_reduce.cuh>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -97,10 +95,21 @@ __device__ void for_each_in_tile(unsigned count, bool takes_fours, Visit visit) 
 }
 
 /// Sums in a fixed order, without atomics, so that a rerun gives the same bits. The result is the first thread's.
+/// CUB has this too, but including it would double the build time of every file that uses allsync on a GPU.
 __device__ inline double block_sum(double value) {
-  using reducer = cub::BlockReduce<double, nccl::block_threads>;
-  __shared__ typename reducer::TempStorage room;
-  return reducer(room).Sum(value);
+  constexpr unsigned warp = 32;
+  __shared__ double by_warp[nccl::block_threads / warp];
+  for (unsigned distance = warp / 2; distance > 0; distance /= 2) {
+    value += __shfl_down_sync(~0U, value, distance);
+  }
+  if (threadIdx.x % warp == 0) {
+    by_warp[threadIdx.x / warp] = value;
+  }
+  __syncthreads();
+  for (unsigned other = 1; other < nccl::block_threads / warp && threadIdx.x == 0; ++other) {
+    value += by_warp[other];
+  }
+  return value;
 }
 
 template <class Gradient>

@@ -34,7 +34,7 @@ struct update_run {
   [[gnu::always_inline]] void at(std::size_t index) const {
     using values = lanes_of<real, Lanes>;
     const values weight = load_real<Weight, Lanes>(targets.back(), index);
-    values state[4]; // NOLINT(modernize-avoid-c-arrays): compilers keep this form in registers
+    values state[4]; // compilers keep this form in registers
     with_each_state([&](int k) __attribute__((always_inline)) {
       state[k] = k < state_count ? load_real<real, Lanes>(states[k], index) : values(0);
     });

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -23,8 +24,9 @@ public:
     ~jobs() = default;
   };
 
-  ordered_launcher(jobs& owner, std::vector<std::size_t> arrivals_needed, bool may_use_thread)
-      : needed_(std::move(arrivals_needed)), missing_(needed_), worker_(may_use_thread) {
+  ordered_launcher(jobs& owner, std::vector<std::size_t> arrivals_needed, bool may_use_thread,
+                   std::function<void()> prepare_thread)
+      : needed_(std::move(arrivals_needed)), missing_(needed_), worker_(may_use_thread, std::move(prepare_thread)) {
     for (std::size_t index = 0; index < needed_.size(); ++index) {
       tasks_.emplace_back(*this, owner, index);
     }
@@ -40,7 +42,7 @@ public:
   }
 
   void arrive(std::size_t job) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     --missing_[job];
     while (started_ < tasks_.size() && missing_[started_] == 0) {
       worker_.submit(tasks_[started_++]);
@@ -49,7 +51,7 @@ public:
 
   /// Starts the rest, waits for all, and gets ready for the next round. Throws what the first failed job threw.
   void flush() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     while (started_ < tasks_.size()) {
       worker_.submit(tasks_[started_++]);
     }

@@ -25,7 +25,8 @@ public:
                         std::span<const schedule::bucket* const> buckets, reduce_function reduce)
       : model_(&model), subject_(subject), buckets_(buckets.begin(), buckets.end()), reduce_(std::move(reduce)),
         branches_(model.order().teams.size()), bucket_of_(model.entries().size()), names_in_(buckets.size()),
-        backward_end_(model.world()), launcher_(*this, sizes_of(buckets), model.world().control().allows_threads()) {
+        backward_end_(model.world()), launcher_(*this, sizes_of(buckets), model.world().control().allows_threads(),
+                                                [&model] { model.world().adopt_thread(); }) {
     const Communicator* sibling = nullptr;
     for (std::size_t team = 0; team < branches_.size(); ++team) {
       roll_calls_.emplace_back(model.communicator_of(team).control(), std::vector<std::size_t>{});

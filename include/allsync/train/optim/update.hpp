@@ -115,7 +115,7 @@ ALLSYNC_HOST_DEVICE V updated(const Update& update, const V& weight, const V& ma
 template <class Rule>
 struct update_context {
   const parameter_plan<Rule>* plans;
-  std::byte* states[4]; // NOLINT(modernize-avoid-c-arrays): device code reads it
+  std::byte* states[4]; // device code reads it
   std::byte* masters;
   double value_limit; ///< Negative without clipping by value.
 };
