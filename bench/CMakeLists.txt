@@ -19,7 +19,7 @@ foreach(mpi IN LISTS allsync_mpis)
 endforeach()
 
 if(TARGET allsync_with_gpus)
-  allsync_join_for_nvcc(gpu_tables.cu gpu_collectives.cu gpu_packing.cu gpu_step.cu)
+  allsync_join_sources(gpu_tables.cu gpu_collectives.cu gpu_packing.cu gpu_step.cu)
   add_executable(bench_gpu gpu_main.cpp ${CMAKE_CURRENT_BINARY_DIR}/gpu_tables.cu)
   allsync_build_quickly(bench_gpu)
   target_link_libraries(bench_gpu PRIVATE bench_support allsync_with_gpus)

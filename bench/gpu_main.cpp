@@ -14,7 +14,7 @@ int main(int argc, char** argv) try {
   const as::mpi::environment environment(argc, argv);
   const as::mpi::communicator world = as::mpi::world();
   as::nccl::select_gpu(world.local_rank());
-  const as::nccl::stream stream = as::nccl::make_stream();
+  const as::nccl::owned_stream stream = as::nccl::make_stream();
   cudaDeviceProp gpu{};
   as::nccl::check(cudaGetDeviceProperties(&gpu, as::nccl::current_gpu()), "cudaGetDeviceProperties");
   const std::string setting = as::detail::text({gpu.name, ", NCCL ", NCCL_MAJOR, ".", NCCL_MINOR, ".", NCCL_PATCH});

@@ -56,8 +56,8 @@ if("openmpi" IN_LIST allsync_mpis)
   find_package(Boost QUIET CONFIG COMPONENTS mpi)
 endif()
 
-# Writes <name> in the build folder, which includes the given sources. nvcc spends most of its time on the headers.
-function(allsync_join_for_nvcc name)
+# Writes <name> in the build folder, which includes the given sources. Compilers spend most of their time on the headers.
+function(allsync_join_sources name)
   list(TRANSFORM ARGN REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"\n")
   string(JOIN "" includes ${ARGN})
   file(CONFIGURE OUTPUT ${name} CONTENT "${includes}")

@@ -12,7 +12,7 @@ namespace as = allsync;
 
 int main() try {
   const auto world = as::nccl::world(as::nccl::id_file("flat_bfloat16.nccl-id"));
-  const as::nccl::stream stream = as::nccl::make_stream();
+  const as::nccl::owned_stream stream = as::nccl::make_stream();
   const as::nccl::communicator gpus(world, stream.get());
 
   constexpr std::array widths{digits::pixels, digits::backbone_width, digits::neck_width, 10};

@@ -9,12 +9,13 @@ function(allsync_add_gpu_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
 endfunction()
 
-allsync_join_for_nvcc(gpu_suite.cu ${suite_sources} engine/nccl_test.cu support/gpu_main.cu)
+allsync_join_sources(gpu_suite.cu ${suite_sources} engine/nccl_test.cu support/gpu_main.cu)
 add_executable(nccl_tests ${CMAKE_CURRENT_BINARY_DIR}/gpu_suite.cu engine/nccl_plain.cpp)
 target_link_libraries(nccl_tests PRIVATE test_support allsync_with_gpus)
 target_compile_definitions(nccl_tests PRIVATE TEST_ON_GPUS)
 set_target_properties(nccl_tests PROPERTIES OPTIMISATION -O0)
-target_link_options(nccl_tests PRIVATE LINKER:--wrap=ncclAllReduce,--wrap=ncclAllGather,--wrap=ncclSend)
+set(count_traffic LINKER:--wrap=ncclAllReduce,--wrap=ncclAllGather,--wrap=ncclSend)
+target_link_options(nccl_tests PRIVATE ${count_traffic})
 foreach(ranks 1 2 4)
   allsync_add_gpu_test(nccl.${ranks}_ranks ${launch} ${ranks} ${tools}/share-gpu $<TARGET_FILE:nccl_tests>)
 endforeach()
@@ -22,6 +23,19 @@ endforeach()
 allsync_add_gpu_test(nccl.compute_sanitizer ${launch} 2 ${tools}/share-gpu
   compute-sanitizer --error-exitcode 1 --report-api-errors no --kernel-name-exclude kns=ncclDevKernel $<TARGET_FILE:nccl_tests>
   "--test-case-exclude=*held back*,*dropped is released*")
+
+# The same tests on the CPU, with CUDA and NCCL emulated. They check the engine's logic, and are no GPU tests.
+allsync_join_sources(emulated_suite.cpp ${suite_sources} engine/nccl_test.cu emulator/main.cpp)
+set(emulated_suite ${CMAKE_CURRENT_BINARY_DIR}/emulated_suite.cpp)
+set_source_files_properties(${emulated_suite} PROPERTIES
+  COMPILE_OPTIONS "-include${CMAKE_CURRENT_SOURCE_DIR}/emulator/device_code.hpp;-Wno-unknown-pragmas;-Wno-conversion")
+add_executable(emulated_tests ${emulated_suite} emulator/cuda.cpp emulator/nccl.cpp engine/nccl_plain.cpp)
+target_link_libraries(emulated_tests PRIVATE test_support)
+target_include_directories(emulated_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+target_compile_definitions(emulated_tests PRIVATE TEST_ON_GPUS)
+target_link_options(emulated_tests PRIVATE ${count_traffic})
+set_target_properties(emulated_tests PROPERTIES OPTIMISATION -O1)
+allsync_add_test(nccl.emulated emulated_tests)
 
 add_executable(nccl_faults engine/nccl_faults.cpp)
 add_executable(nccl_launch_tests support/threads_main.cpp engine/nccl_launch_test.cpp)

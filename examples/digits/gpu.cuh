@@ -35,8 +35,7 @@ struct gpu {
 
   template <class Work>
   void for_each(int count, Work work) const {
-    for_each_kernel<<<(count + 127) / 128, 128, 0, stream>>>(count, work);
-    allsync::nccl::check(cudaGetLastError(), "launching a layer");
+    allsync::nccl::launch_kernel(for_each_kernel<Work>, count / allsync::nccl::block_threads + 1, stream, count, work);
   }
 };
 

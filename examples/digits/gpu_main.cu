@@ -12,7 +12,7 @@ namespace as = allsync;
 
 int main() try {
   const auto world = as::nccl::world(as::nccl::id_file("digits.nccl-id"));
-  const as::nccl::stream stream = as::nccl::make_stream();
+  const as::nccl::owned_stream stream = as::nccl::make_stream();
   const as::nccl::communicator gpus(world, stream.get());
   digits::train(gpus, digits::load_dataset(), {}, digits::gpu{gpus.stream()});
   gpus.synchronize();

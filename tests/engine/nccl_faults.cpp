@@ -15,7 +15,7 @@ namespace {
 
 /// Rank 1 makes the call, but its stream never gets to it.
 void strand_rank_0(const as::host::communicator& world, std::string_view scenario) {
-  const as::nccl::stream stream = as::nccl::make_stream();
+  const as::nccl::owned_stream stream = as::nccl::make_stream();
   const as::nccl::communicator gpus(world, stream.get());
   auto data = as::allocate<float>(gpus, 1000);
   const auto reduce = [&] { as::allreduce(gpus, data, as::sum); };

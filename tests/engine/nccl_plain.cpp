@@ -8,7 +8,7 @@ void test::mean_and_broadcast_without_nvcc(const as::nccl::communicator& gpus, f
 }
 
 test::traffic& test::nccl_traffic() {
-  static traffic counted;
+  thread_local traffic counted;
   return counted;
 }
 

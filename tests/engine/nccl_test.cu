@@ -98,13 +98,13 @@ TEST_CASE("two streams, one of them held back, fill one bucket") {
     as::optimizer optimizer(model, as::sgd{.lr = 1}, {.overlap = true});
     optimizer.step();
     test::buffer<float> source(gpus, test::values<float>(1000, gpus.rank() == 0 ? 1 : 3));
-    const auto fill = [&](const auto& parameter, const as::nccl::stream& on) {
+    const auto fill = [&](const auto& parameter, const as::nccl::owned_stream& on) {
       REQUIRE(cudaMemcpyAsync(parameter.gradient().data(), source.data(), 1000 * sizeof(float), cudaMemcpyDefault,
                               on.get()) == cudaSuccess);
       model.mark_ready(parameter, on.get());
     };
-    const as::nccl::stream slow = as::nccl::make_stream();
-    const as::nccl::stream fast = as::nccl::make_stream();
+    const as::nccl::owned_stream slow = as::nccl::make_stream();
+    const as::nccl::owned_stream fast = as::nccl::make_stream();
     test::gate closed(slow.get());
     fill(late, slow);
     fill(early, fast);

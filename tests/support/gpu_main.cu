@@ -26,7 +26,7 @@ int main(int argc, char** argv) try {
   const as::mpi::communicator world = as::mpi::world();
   world.set_timeout(std::chrono::seconds(60));
   as::nccl::select_gpu(world.local_rank());
-  const as::nccl::stream stream = as::nccl::make_stream();
+  const as::nccl::owned_stream stream = as::nccl::make_stream();
   test::world_type communicator(world, stream.get());
   gpus = &communicator;
   doctest::Context context(argc, argv);

@@ -44,13 +44,13 @@ TEST_CASE("a model broadcasts and reduces each tensor in its own group") {
     model.buffer("steps", as::shared<neck>(steps));
     model.buffer("mask", as::shared<as::global>(mask));
     const auto middle = as::parameter<neck, double>(model, "middle", {7, 301});
-    const auto half = as::parameter<backbone, as::bfloat16, float>(model, "half", {3});
+    const auto narrow = as::parameter<backbone, as::bfloat16, float>(model, "half", {3});
     model.commit();
 
     CHECK(test::read(world, middle.value()) == test::values<double>(2107));
     test::write(world, middle.value(), test::ramp<double>(2107, rank));
     test::write(world, middle.gradient(), test::ramp<double>(2107, rank));
-    test::write(world, half.gradient(), test::ramp<float>(3, rank + 1));
+    test::write(world, narrow.gradient(), test::ramp<float>(3, rank + 1));
     model.broadcast();
     model.allreduce_gradients(as::sum);
 
@@ -64,7 +64,7 @@ TEST_CASE("a model broadcasts and reduces each tensor in its own group") {
     CHECK(test::read(world, middle.value()) == test::ramp<double>(2107, neck_first));
     CHECK(test::read(world, middle.gradient()) ==
           test::ramp<double>(2107, neck_size == 2 ? neck_first + neck_last : rank, neck_size));
-    CHECK(test::read(world, half.gradient()) == test::ramp<float>(3, test::triangle(world.size()), world.size()));
+    CHECK(test::read(world, narrow.gradient()) == test::ramp<float>(3, test::triangle(world.size()), world.size()));
     test::check_throws<as::error>([&] { model.allreduce_buffers(as::mean); }, {"mean does not apply", "bool buffers"});
   });
 }

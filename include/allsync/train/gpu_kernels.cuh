@@ -19,11 +19,8 @@ struct kernels<device_space> {
   template <class... Parameters, class... Arguments>
   static void launch(const nccl::communicator& comm, std::size_t blocks, void (*kernel)(Parameters...),
                      const Arguments&... arguments) {
-    if (blocks > 0) {
-      const nccl::on_gpu current(comm.device().index());
-      kernel<<<static_cast<unsigned>(blocks), nccl::block_threads, 0, comm.stream()>>>(arguments...);
-      nccl::check(cudaGetLastError(), "launching a training kernel");
-    }
+    const nccl::on_gpu current(comm.device().index());
+    nccl::launch_kernel(kernel, blocks, comm.stream(), arguments...);
   }
 
   template <class Work>

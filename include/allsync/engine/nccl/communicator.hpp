@@ -156,7 +156,8 @@ public:
   }
 
 private:
-  communicator(std::shared_ptr<team> gpus, nccl::stream on) : own_stream_(std::move(on)), team_(std::move(gpus)) {}
+  communicator(std::shared_ptr<team> gpus, nccl::owned_stream on)
+      : own_stream_(std::move(on)), team_(std::move(gpus)) {}
 
   communicator(host::group& world, const std::shared_ptr<link>& connection, cudaStream_t on, const options& settings) {
     const on_gpu current(connection->gpu());
@@ -164,7 +165,7 @@ private:
                                    std::make_shared<watchdog>(connection->gpu(), settings.watchdog));
   }
 
-  std::optional<communicator> split_onto(const nccl::stream& on, int color, std::string_view name) const {
+  std::optional<communicator> split_onto(const nccl::owned_stream& on, int color, std::string_view name) const {
     const std::shared_ptr<host::group> part = host::split(control(), color, name);
     ncclComm_t comm = nullptr;
     if (native() != nullptr) {
@@ -173,7 +174,7 @@ private:
     return part ? std::optional(relative(part, comm, on)) : std::nullopt;
   }
 
-  communicator relative(std::shared_ptr<host::group> part, ncclComm_t comm, const nccl::stream& on) const {
+  communicator relative(std::shared_ptr<host::group> part, ncclComm_t comm, const nccl::owned_stream& on) const {
     const on_gpu current(team_->gpu());
     return communicator(std::make_shared<team>(std::move(part), std::make_shared<link>(comm, link::ownership::owned),
                                                on ? on.get() : stream(), team_->guard()),
@@ -191,7 +192,7 @@ private:
     }
   }
 
-  nccl::stream own_stream_; ///< Null while the stream is the user's.
+  nccl::owned_stream own_stream_; ///< Null while the stream is the user's.
   std::shared_ptr<team> team_;
 };
 

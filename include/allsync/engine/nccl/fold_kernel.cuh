@@ -1,8 +1,7 @@
 #pragma once
 
 #include <allsync/engine/nccl/kernel_tasks.hpp>
-#include <allsync/engine/nccl/pack_kernel.cuh>
-#include <allsync/engine/nccl/status.hpp>
+#include <allsync/engine/nccl/launch_kernel.cuh>
 #include <allsync/ops/arithmetic.hpp>
 
 #include <cstddef>
@@ -89,9 +88,8 @@ __global__ void __launch_bounds__(block_threads) fold_kernel(Op op, fold_task ta
 
 template <class Arithmetic, class Op>
 void launch_fold(const void* op, const fold_task& task, cudaStream_t stream) {
-  const auto blocks = static_cast<unsigned>(task.bytes / (std::size_t{16} * block_threads) + 1);
-  fold_kernel<Arithmetic><<<blocks, block_threads, 0, stream>>>(*static_cast<const Op*>(op), task);
-  check(cudaGetLastError(), "launching the reduction kernel");
+  launch_kernel(fold_kernel<Arithmetic, Op>, task.bytes / (std::size_t{16} * block_threads) + 1, stream,
+                *static_cast<const Op*>(op), task);
 }
 
 } // namespace allsync::nccl

@@ -79,7 +79,7 @@ private:
 };
 
 using event = std::shared_ptr<std::remove_pointer_t<cudaEvent_t>>;
-using stream = std::shared_ptr<std::remove_pointer_t<cudaStream_t>>;
+using owned_stream = std::shared_ptr<std::remove_pointer_t<cudaStream_t>>;
 
 inline event make_event() {
   cudaEvent_t made = nullptr;
@@ -88,7 +88,7 @@ inline event make_event() {
 }
 
 /// Kernels on a stream of lower `priority` number start first.
-inline stream make_stream(int priority = 0) {
+inline owned_stream make_stream(int priority = 0) {
   cudaStream_t made = nullptr;
   check(cudaStreamCreateWithPriority(&made, cudaStreamNonBlocking, priority), "cudaStreamCreateWithPriority");
   return {made, cudaStreamDestroy};

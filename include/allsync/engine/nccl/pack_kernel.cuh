@@ -1,16 +1,12 @@
 #pragma once
 
 #include <allsync/engine/nccl/kernel_tasks.hpp>
-#include <allsync/engine/nccl/status.hpp>
-
-#include <cuda_runtime.h>
+#include <allsync/engine/nccl/launch_kernel.cuh>
 
 #include <cstddef>
 #include <cstdint>
 
 namespace allsync::nccl {
-
-inline constexpr unsigned block_threads = 256;
 
 /// Where the element with a logical index lies, in elements.
 __device__ inline std::int64_t offset_of(const device_layout* layout, std::size_t index) {
@@ -57,9 +53,8 @@ __device__ tile own_tile(const tiling& work) {
                                       work.size - first < length ? work.size - first : length};
 }
 
-inline unsigned tile_count(const tiling& work, std::size_t element_size) {
-  return static_cast<unsigned>(work.tiles != nullptr ? work.tile_count
-                                                     : (work.size * element_size + tile::bytes - 1) / tile::bytes);
+inline std::size_t tile_count(const tiling& work, std::size_t element_size) {
+  return work.tiles != nullptr ? work.tile_count : (work.size * element_size + tile::bytes - 1) / tile::bytes;
 }
 
 template <class Element>
@@ -95,18 +90,16 @@ struct element_bits {
 // A template, so that only programs that pack carry the kernels.
 template <class = void>
 void launch_pack(const tiling& work, std::size_t element_size, std::byte* packed, direction way, cudaStream_t stream) {
-  const unsigned blocks = tile_count(work, element_size);
   const auto launch = [&]<class Element>(Element) {
-    pack_kernel<<<blocks, block_threads, 0, stream>>>(work, reinterpret_cast<Element*>(packed), way);
-    check(cudaGetLastError(), "launching the packing kernel");
+    launch_kernel(pack_kernel<Element>, tile_count(work, element_size), stream, work,
+                  reinterpret_cast<Element*>(packed), way);
   };
-  switch (blocks > 0 ? element_size : 0) {
+  switch (element_size) {
   case 1: return launch(element_bits<std::uint8_t>{});
   case 2: return launch(element_bits<std::uint16_t>{});
   case 4: return launch(element_bits<std::uint32_t>{});
   case 8: return launch(element_bits<std::uint32_t, 2>{});
-  case 16: return launch(element_bits<std::uint64_t, 2>{});
-  default: return;
+  default: return launch(element_bits<std::uint64_t, 2>{});
   }
 }
 
@@ -129,10 +122,8 @@ __global__ void __launch_bounds__(block_threads)
 template <class T, class Real>
 void launch_convert(const tiling& work, std::size_t /*element_size*/, std::byte* packed, direction way,
                     cudaStream_t stream) {
-  if (const unsigned blocks = tile_count(work, sizeof(T)); blocks > 0) {
-    convert_kernel<T><<<blocks, block_threads, 0, stream>>>(work, reinterpret_cast<Real*>(packed), way);
-    check(cudaGetLastError(), "launching the converting kernel");
-  }
+  launch_kernel(convert_kernel<T, Real>, tile_count(work, sizeof(T)), stream, work, reinterpret_cast<Real*>(packed),
+                way);
 }
 
 } // namespace allsync::nccl

@@ -61,6 +61,7 @@ public:
   [[gnu::always_inline]] void enqueue_bare(Work work) {
     const link::use in_use(*vitals_.connection);
     watchdog_->throw_if_failed();
+    vitals_.last_call.store("a direct call", std::memory_order_relaxed);
     vitals_.has_unmarked_work.store(true, std::memory_order_relaxed);
     work(algorithms_);
   }
@@ -158,6 +159,9 @@ private:
   }
 
   static std::byte* reachable(const operand& tensor, bool must_copy, scratch& staging) {
+    if (tensor.size == 0) {
+      return nullptr; // its address was not compared
+    }
     return tensor.pack != nullptr || must_copy ? staging.at_least(tensor.bytes()) : tensor.data;
   }
 

@@ -92,7 +92,7 @@ private:
   }
 
   std::shared_ptr<link> connection_;
-  stream stream_ = make_stream();
+  owned_stream stream_ = make_stream();
   memory buffers_ = allocate_pinned(2 * buffer_bytes);
 };
 

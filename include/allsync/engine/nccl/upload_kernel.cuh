@@ -1,7 +1,7 @@
 #pragma once
 
 #include <allsync/engine/nccl/gpu.hpp>
-#include <allsync/engine/nccl/pack_kernel.cuh>
+#include <allsync/engine/nccl/launch_kernel.cuh>
 
 #include <algorithm>
 #include <cstddef>
@@ -30,9 +30,7 @@ void launch_upload(std::byte* to, const std::byte* from, std::size_t bytes, cuda
     const auto size = static_cast<unsigned>(std::min(parcel::most_bytes, bytes - first));
     parcel contents{};
     std::copy_n(from + first, size, contents.bytes);
-    deliver_kernel<>
-        <<<(size + block_threads - 1) / block_threads, block_threads, 0, stream>>>(contents, to + first, size);
-    check(cudaGetLastError(), "launching an upload");
+    launch_kernel(deliver_kernel<>, (size + block_threads - 1) / block_threads, stream, contents, to + first, size);
   }
 }
 
