@@ -17,9 +17,16 @@ foreach(mpi IN LISTS allsync_mpis)
   allsync_add_test(${mpi}.without_shared_memory ${launch} 4 $<TARGET_FILE:${mpi}_tests>)
   set_tests_properties(${mpi}.without_shared_memory PROPERTIES ENVIRONMENT TEST_WITHOUT_SHARED_MEMORY=1 PROCESSORS 4)
 
+  allsync_add_test(${mpi}.without_threads ${launch} 2 $<TARGET_FILE:${mpi}_tests>)
+  set_tests_properties(${mpi}.without_threads PROPERTIES ENVIRONMENT TEST_WITHOUT_MPI_THREADS=1 PROCESSORS 2)
+
   add_executable(${mpi}_faults engine/mpi_faults.cpp)
   target_link_libraries(${mpi}_faults PRIVATE allsync_with_${mpi})
   set_target_properties(${mpi}_faults PROPERTIES OPTIMISATION -O0)
+  # A limit on the size of files stands in for a full /dev/shm, on one rank.
+  add_test(NAME ${mpi}.fault.short_memory COMMAND ${launch} 2 $<TARGET_FILE:${mpi}_faults> short_memory)
+  set_tests_properties(${mpi}.fault.short_memory PROPERTIES TIMEOUT 30
+    PASS_REGULAR_EXPRESSION "--shm-size.*sum 2|sum 2.*--shm-size" FAIL_REGULAR_EXPRESSION "caught;warning.*warning")
   set(scenarios late late_by_messages returns)
   set(expectations "timed out after 500 ms, waiting for rank 1" "timed out after 500 ms" "rank 1 died, failed or left")
   foreach(scenario expected IN ZIP_LISTS scenarios expectations)

@@ -69,6 +69,19 @@ TEST_CASE("the watchdog frees a rank whose peer has failed, long before the time
   });
 }
 
+TEST_CASE("dropping a communicator after an error on the host frees the stream") {
+  as::threads::run(2, [](auto& world) {
+    as::nccl::select_gpu(world.local_rank());
+    const as::nccl::owned_stream stream = as::nccl::make_stream();
+    if (const test::world_type gpus(world, stream.get(), {.watchdog = false}); world.rank() == 0) {
+      test::buffer<float> data(gpus, {1});
+      as::allreduce(gpus, data, as::sum, as::direct);
+      test::check_throws<as::peer_error>([&] { as::barrier(gpus); }, {"rank 1"});
+    }
+    CHECK(cudaStreamSynchronize(stream.get()) == cudaSuccess);
+  });
+}
+
 TEST_CASE("a job starts without MPI, and NCCL carries its checks") {
   as::threads::run(3, [](auto& threads) {
     const auto share_id = [&](ncclUniqueId& id, const as::nccl::launch& /*place*/) {

@@ -57,3 +57,13 @@ TEST_CASE("the plan shows the path that the ranks' placement allows") {
     CHECK(bucket.path == (shares_memory ? "shared memory, in place" : "messages"));
   }
 }
+
+TEST_CASE("the plan says whether overlap has a thread") {
+  as::model model{as::topology(test::mpi_world())};
+  as::parameter<as::global, float>(model, "w", {10});
+  model.commit();
+  const as::step_stages stages(model, {.overlap = true});
+  const bool has_threads = std::getenv("TEST_WITHOUT_MPI_THREADS") == nullptr;
+  CHECK(to_string(model.plan()).find(has_threads ? "overlap: on a background thread" : "overlap: none, since MPI") !=
+        std::string::npos);
+}

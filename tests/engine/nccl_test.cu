@@ -64,6 +64,10 @@ TEST_CASE("an optimizer's step is captured, and its result read after each repla
   test::on_every_world([](test::world_type& gpus) {
     mixed_gpu_model mixed(gpus);
     as::optimizer optimizer(mixed.model, as::sgd{.lr = 1});
+    optimizer.rule().momentum = 0.5;
+    const test::graph refused(
+        gpus.stream(), [&] { test::check_throws([&] { optimizer.step(); }, {"run one step before capturing"}); });
+    optimizer.rule().momentum = 0;
     as::step_result<test::world_type> result;
     const test::graph step(gpus.stream(), [&] { result = optimizer.step(); });
     for (const bool is_finite : {true, false, true}) {
@@ -90,14 +94,14 @@ TEST_CASE("a guarded step returns while the stream is held back") {
 }
 
 TEST_CASE("two streams, one of them held back, fill one bucket") {
-  test::on_ranks(2, [](test::world_type& gpus) {
+  const auto check = [](test::world_type& gpus, bool overlap) {
     as::model model{as::topology(gpus)};
     const auto early = as::parameter<as::global, float>(model, "early", {1000});
     const auto late = as::parameter<as::global, float>(model, "late", {1000});
     model.commit();
-    as::optimizer optimizer(model, as::sgd{.lr = 1}, {.overlap = true});
+    as::optimizer optimizer(model, as::sgd{.lr = 1}, {.overlap = overlap});
     optimizer.step();
-    test::buffer<float> source(gpus, test::values<float>(1000, gpus.rank() == 0 ? 1 : 3));
+    test::buffer<float> source(gpus, test::values<float>(1000, gpus.size() == 1 ? 2 : gpus.rank() == 0 ? 1 : 3));
     const auto fill = [&](const auto& parameter, const as::nccl::owned_stream& on) {
       REQUIRE(cudaMemcpyAsync(parameter.gradient().data(), source.data(), 1000 * sizeof(float), cudaMemcpyDefault,
                               on.get()) == cudaSuccess);
@@ -113,7 +117,13 @@ TEST_CASE("two streams, one of them held back, fill one bucket") {
     closed.open();
     CHECK(test::read(gpus, early.value()) == test::values<float>(1000, -2));
     CHECK(test::read(gpus, late.value()) == test::values<float>(1000, -2));
-  });
+  };
+  for (const int ranks : {1, 2}) {
+    test::on_ranks(ranks, [&](test::world_type& gpus) {
+      check(gpus, true);
+      check(gpus, false);
+    });
+  }
 }
 
 TEST_CASE("calls return while the stream is held back") {
@@ -166,12 +176,29 @@ TEST_CASE("the default 16-bit path sends a ring's bytes, and the native one is N
   });
 }
 
+TEST_CASE("a sparse gradient sends its distinct rows, whatever the size of the table") {
+  test::on_ranks(2, [](test::world_type& gpus) {
+    test::buffer<float> weights(gpus, test::values<float>(400000));
+    as::model model{as::topology(gpus)};
+    const auto table = as::sparse_parameter(model, "table", as::shared<as::global>(weights.view(0, {100000, 4})));
+    model.commit();
+    table.add_gradient(std::vector<std::int64_t>{7, 99999, 7}, weights.view(0, {3, 4}));
+    test::nccl_traffic() = {};
+    model.allreduce_gradients(as::mean);
+    CHECK(test::nccl_traffic().bytes_sent == sizeof(float) * 2 * 4);
+    const test::graph refused(gpus.stream(), [&] {
+      test::check_throws([&] { model.allreduce_gradients(as::mean); }, {"cannot be captured"});
+    });
+  });
+}
+
 TEST_CASE("a host pointer in a device view is refused on every rank") {
   test::on_every_world([](test::world_type& gpus) {
     std::vector<float> on_host(4);
     test::buffer<float> on_gpu(gpus, on_host);
     const auto data = as::device_view(gpus.rank() == 0 ? on_host.data() : on_gpu.data(), {4});
     test::check_throws([&] { as::allreduce(gpus, data, as::sum); }, {"rank 0 refused", "host memory"});
+    test::check_throws([&] { (void)as::persistent_allreduce(gpus, data, as::sum); }, {"rank 0 refused", "host memory"});
   });
 }
 

@@ -16,6 +16,11 @@ void test::on_every_world(const std::function<void(world_type&)>& body) {
 }
 
 int main(int argc, char** argv) try {
+  if (std::getenv("TEST_WITHOUT_MPI_THREADS") != nullptr) { // the program starts MPI, and ends it before its statics
+    MPI_Init(&argc, &argv);
+    test::mpi_world();
+    std::atexit([] { MPI_Finalize(); });
+  }
   const as::mpi::environment environment(argc, argv);
   doctest::Context context(argc, argv);
   context.setOption("minimal", test::mpi_world().rank() != 0);

@@ -139,3 +139,19 @@ TEST_CASE("ranks that run out of batches early finish with the others' weights")
     }
   });
 }
+
+TEST_CASE("a rank without a batch stays absent over several steps, and may set its sample count") {
+  test::on_ranks(2, [](test::world_type& world) {
+    test::scalars<> tiny(world);
+    as::optimizer optimizer(tiny.model, test::descent);
+    REQUIRE(tiny.model.any_rank_has(world.rank() == 0));
+    for (int step = 0; step < 3; ++step) {
+      if (step == 2) {
+        tiny.model.set_sample_count(test::by_rank(world, {7, 0}));
+      }
+      tiny.set_gradients(test::by_rank(world, {2, NAN}), 0, 0);
+      optimizer.step();
+    }
+    CHECK(tiny.weights()[0] == -4);
+  });
+}

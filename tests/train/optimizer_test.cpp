@@ -229,6 +229,19 @@ TEST_CASE("options that differ between ranks, or make no sense, are refused befo
   });
 }
 
+TEST_CASE("a mismatch in one group stops the step on all ranks, and a retry works") {
+  test::on_ranks(4, [](test::world_type& world) {
+    test::scalars<> tiny(world, world.rank() / 2);
+    as::optimizer optimizer(tiny.model, test::descent,
+                            {.groups = {{.pattern = "head", .lr_scale = world.rank() == 1 ? 2.0 : 1.0}}});
+    tiny.set_gradients(1, 1, 1);
+    test::check_throws([&] { optimizer.step(); }, {"rank 1 has step 1, sgd lr=2 "});
+    optimizer.group("head").lr_scale = 1;
+    optimizer.step();
+    CHECK(tiny.weights() == std::vector<float>{-1, -1, -1});
+  });
+}
+
 TEST_CASE("a rank holds its share of the state, and an optimizer keeps its model alive") {
   test::on_every_world([](test::world_type& world) {
     std::optional model{as::model(as::topology(world))};

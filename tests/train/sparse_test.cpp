@@ -59,5 +59,8 @@ TEST_CASE("a row outside the table is refused on every rank") {
                        {"rank 1 refused", "row 6 is outside \"table\""});
     small.add({0}, {1, 2, 3});
     test::check_throws([&] { small.model.allreduce_gradients(as::mean); }, {"3 values for 1 rows of 2"});
+    small.model.discard_gradients();
+    small.model.allreduce_gradients(as::mean);
+    CHECK(small.table.rows().empty());
   });
 }

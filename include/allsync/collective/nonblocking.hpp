@@ -42,7 +42,8 @@ auto persistent_allreduce(const Where& where, Tensor&& data, Op op, Accumulation
   const auto aimed = detail::aim<detail::access::write>(where, std::forward<Tensor>(data));
   detail::call call = aimed.describe("persistent_allreduce");
   call.op = detail::op_label<Op>(how);
-  aimed.comm.control().agree(call);
+  aimed.admit(call);
+  aimed.comm.compare(call, aimed.operand());
   return detail::request_on(aimed, [=](const auto& target) { detail::allreduce(target, op, how, true); });
 }
 

@@ -59,6 +59,7 @@ concept data_mover =
     requires(const C& comm, const detail::call& call, const typename C::operand& data,
              const typename C::reduction& reduction, const detail::partition& slices, detail::audience receivers,
              std::span<const detail::tensor_ref> tensors, const typename C::bucket& bucket) {
+      comm.compare(call, data);
       comm.broadcast(call, data, int{});
       comm.reduce(call, data, reduction, receivers);
       comm.reduce_scatter(call, data, data, reduction, slices);
@@ -78,6 +79,7 @@ concept stream_owner = requires(const C& comm, typename C::marker marker) {
   marker.hold_back(comm.stream());
   { marker.is_reached() } -> std::same_as<bool>;
   marker.wait();
+  { comm.is_capturing() } -> std::same_as<bool>;
   comm.adopt_thread(); // called by a thread of ours before it uses the communicator
 };
 

@@ -107,6 +107,9 @@ public:
   /// Says that this backward pass gives no gradient. If none of the step's passes does, it counts as zero.
   void mark_absent(parameter_id parameter) { core_->mark(parameter, true, core_->world().stream()); }
 
+  /// Forgets this step's marks and sparse rows, for skipping a batch after an error. Call it on every rank.
+  void discard_gradients() { core_->discard_gradients(); }
+
   /// Run each backward pass of a step but the last under one of these.
   accumulation_scope accumulate() {
     core_->require_committed("accumulate");
@@ -122,18 +125,11 @@ public:
   }
 
   /// Collective over the world: `while (model.any_rank_has(batch)) { if (batch) backward(); step(); }`. A rank without
-  /// a batch gets all its gradients marked absent, and counts as having no samples.
+  /// a batch has no gradients and no samples until its next call.
   [[nodiscard]] bool any_rank_has(bool has_batch) {
     core_->require_committed("any_rank_has");
     const bool goes_on = allreduce_value(core_->world(), has_batch, logical_or);
     core_->own_weight.is_idle = goes_on && !has_batch;
-    if (core_->own_weight.is_idle) {
-      for (std::size_t index = 0; index < core_->entries().size(); ++index) {
-        if (core_->entries()[index].is_trained() && !core_->marks.is_marked(index)) {
-          mark_absent(parameter_id{index});
-        }
-      }
-    }
     return goes_on;
   }
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <allsync/collective/allreduce.hpp>
 #include <allsync/train/model_core.hpp>
 
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <span>
 #include <string>
 
@@ -72,7 +72,7 @@ void allreduce_buffers(const model_core<Communicator>& model, const Op& op, Accu
 /// Gradients that this rank marked absent count as zero.
 template <class Communicator>
 void zero_absent(model_core<Communicator>& model, const Communicator& comm, std::span<const std::size_t> owners) {
-  if (model.marks.has_marks() || model.own_weight.samples_now() == 0) {
+  if (model.marks.has_marks() || model.own_weight.lacks_all()) {
     for (const std::size_t owner : owners) {
       if (roll_call::is_absent(model.marks, model.own_weight, owner)) {
         model.entries()[owner].is_sparse ? model.sparse.at(owner).clear()
@@ -83,10 +83,11 @@ void zero_absent(model_core<Communicator>& model, const Communicator& comm, std:
 }
 
 /// Calls `take(team, refusal)` for each of `rolls` that has members. A mismatch is thrown only once all have been
-/// taken, so that each of this rank's groups hears of a refusal, and none is left waiting.
+/// taken, so that each of this rank's groups hears of a refusal, and none is left waiting. With `tells_world`, all
+/// ranks throw it.
 template <class Communicator, class Take>
 void take_roll_calls(model_core<Communicator>& model, std::span<const roll_call> rolls, const char* refusal,
-                     Take take) {
+                     bool tells_world, Take take) {
   std::string flaw;
   for (auto& [index, gradient] : model.sparse) {
     flaw += gradient.take_flaw();
@@ -94,18 +95,26 @@ void take_roll_calls(model_core<Communicator>& model, std::span<const roll_call>
   if (model.marks.is_accumulating()) {
     refusal = "a step, and its last backward pass, come after the scope of model.accumulate()";
   }
-  std::exception_ptr mismatch;
+  if (!model.sparse.empty() && model.world().is_capturing()) {
+    refusal = "a model with sparse gradients cannot be captured in a CUDA graph, since their rows are on the host";
+  }
+  std::string mismatch;
   for (std::size_t team = 0; team < rolls.size(); ++team) {
     try {
       if (!rolls[team].members().empty()) {
         take(team, flaw.empty() ? refusal : flaw.c_str());
       }
-    } catch (const mismatch_error&) {
-      mismatch = mismatch ? mismatch : std::current_exception();
+    } catch (const mismatch_error& problem) {
+      mismatch = mismatch.empty() ? problem.what() : mismatch;
     }
   }
-  if (mismatch) {
-    std::rethrow_exception(mismatch);
+  if (tells_world && allreduce_value(model.world(), !mismatch.empty(), logical_or)) {
+    for (const std::string& theirs : model.world().control().share_text({"explaining a mismatch"}, mismatch)) {
+      mismatch = mismatch.empty() ? theirs : mismatch;
+    }
+  }
+  if (!mismatch.empty()) {
+    throw mismatch_error(mismatch);
   }
 }
 
@@ -150,11 +159,12 @@ void allreduce_gradients(model_core<Communicator>& model, const Op& op, Accumula
   const auto call_of = [&](std::size_t team) {
     return call{.name = name, .subject = {"the model", model.order().teams[team].digest}, .op = op_label<Op>(how)};
   };
-  take_roll_calls(model, model.roll_calls, nullptr, [&](std::size_t team, const char* refusal) {
-    call described = call_of(team);
-    described.refusal = refusal;
-    model.roll_calls[team].take(model.communicator_of(team).control(), described, model.marks, model.own_weight);
-  });
+  take_roll_calls(
+      model, model.roll_calls, nullptr, model.has_interlocked_groups, [&](std::size_t team, const char* refusal) {
+        call described = call_of(team);
+        described.refusal = refusal;
+        model.roll_calls[team].take(model.communicator_of(team).control(), described, model.marks, model.own_weight);
+      });
   for (std::size_t team = 0; team < model.roll_calls.size(); ++team) {
     const roll_call& roll = model.roll_calls[team];
     zero_absent(model, model.communicator_of(team), roll.members());

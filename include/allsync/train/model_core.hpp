@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,10 +30,13 @@ namespace allsync::detail {
 template <class Stream>
 class gradient_consumer {
 public:
-  virtual void on_written(std::size_t index, Stream written_on) = 0;
+  /// Returns whether it will itself wait for that stream before the gradient is read.
+  virtual bool on_written(std::size_t index, Stream written_on) = 0;
   /// All names of the gradient have been written.
   virtual void on_complete(std::size_t owner) = 0;
   virtual bool overlaps() const = 0;
+  /// Whether it has been told of a complete gradient since its last step began.
+  virtual bool is_under_way() const = 0;
   virtual std::string describe() const = 0;
 
 protected:
@@ -74,6 +78,7 @@ public:
   std::vector<const consumer*> consumers;
   std::uint64_t reductions = 0; ///< Calls of `allreduce_gradients` so far.
   std::uint64_t reductions_at_last_step = 0;
+  bool has_interlocked_groups = false;
 
   model_core(std::span<const std::optional<Communicator>> groups, std::span<const group_layout> scopes,
              std::size_t bucket_bytes)
@@ -139,6 +144,21 @@ public:
     }
   }
 
+  void discard_gradients() {
+    require_committed("discard_gradients");
+    if (marks.has_marks() &&
+        std::any_of(consumers.begin(), consumers.end(), [](const consumer* c) { return c->is_under_way(); })) {
+      throw error("allsync: overlapped reductions have started, which the peers wait for; call step()");
+    }
+    for (const roll_call& roll : roll_calls) {
+      marks.clear(roll.members());
+    }
+    for (auto& [index, gradient] : sparse) {
+      gradient.clear();
+      gradient.take_flaw();
+    }
+  }
+
   parameter_id find(std::string_view name) const {
     require_committed("find");
     const auto found = std::partition_point(tensors_.by_name.begin(), tensors_.by_name.end(),
@@ -156,8 +176,8 @@ public:
     }
     const std::size_t owner = marks.owner_of(parameter.index);
     consumer* const listener = marks.is_accumulating() ? nullptr : consumer_of[owner];
-    if (listener != nullptr) {
-      listener->on_written(parameter.index, written_on);
+    if (listener == nullptr || !listener->on_written(parameter.index, written_on)) {
+      order_after(written_on);
     }
     if (entries()[owner].is_trained() && marks.mark(parameter.index, is_absent) && listener != nullptr) {
       listener->on_complete(owner);
@@ -192,6 +212,17 @@ public:
   }
 
 private:
+  /// Makes later work on the model's stream wait for what has been enqueued on `other`.
+  void order_after(typename Communicator::stream_type other) {
+    if constexpr (Communicator::is_stream_ordered) {
+      if (other != world().stream()) {
+        const std::scoped_lock lock(junction_mutex_);
+        junction_->place(other);
+        junction_->hold_back(world().stream());
+      }
+    }
+  }
+
   void require_open(std::string_view action) const {
     if (is_committed_) {
       throw error(text({"allsync: cannot ", action, ": the model is already committed"}));
@@ -218,6 +249,7 @@ private:
 
   void start_training_state() {
     marks.start(entries());
+    junction_.emplace(world());
     consumer_of.resize(entries().size());
     for (const schedule::team& team : schedule_.teams) {
       std::vector<std::size_t> trained;
@@ -231,6 +263,7 @@ private:
       }
       roll_calls.emplace_back(*team.control, std::move(trained));
     }
+    has_interlocked_groups = are_interlocked(world().control(), roll_calls);
   }
 
   std::vector<std::optional<Communicator>> groups_;
@@ -240,6 +273,8 @@ private:
   schedule schedule_;
   std::vector<std::shared_ptr<std::byte>> memory_;
   std::vector<launch> launches_;
+  std::mutex junction_mutex_;
+  std::optional<typename Communicator::marker> junction_;
   bool launches_private_gradients_ = false;
   bool is_committed_ = false;
 };

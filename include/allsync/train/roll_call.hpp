@@ -24,6 +24,7 @@ struct contribution {
   bool is_idle = false; ///< It has run out of batches, and has no samples.
 
   double samples_now() const { return is_idle && has_samples() ? 0 : samples; }
+  bool lacks_all() const { return is_idle || samples == 0; }
   bool has_samples() const { return samples != unset; }
   bool has_task() const { return task_share != unset; }
 };
@@ -38,6 +39,7 @@ public:
         is_present_(members_.size(), 1), task_totals_(team.relatives()->hosts.size()) {}
 
   std::span<const std::size_t> members() const { return members_; }
+  bool has_peers() const { return answers_.size() > 1 && !members_.empty(); }
   const rank_weights& weights() const { return weights_; }
 
   /// Whether any rank has the gradient of `members()[position]`.
@@ -45,7 +47,7 @@ public:
   bool lacks_any() const { return lacks_any_; }
 
   static bool is_absent(const gradient_marks& marks, const contribution& mine, std::size_t owner) {
-    return mine.samples_now() == 0 || (marks.has_marks() && marks.is_absent(owner));
+    return mine.lacks_all() || (marks.has_marks() && marks.is_absent(owner));
   }
 
   /// Collective. Returns whether all ranks gave the same `settings`.
@@ -53,7 +55,7 @@ public:
             std::uint64_t settings = 0) {
     const auto is_absent_here = [&](std::size_t owner) { return is_absent(marks, mine, owner); };
     const bool lacks =
-        (marks.has_marks() || mine.samples_now() == 0) && std::any_of(members_.begin(), members_.end(), is_absent_here);
+        (marks.has_marks() || mine.lacks_all()) && std::any_of(members_.begin(), members_.end(), is_absent_here);
     team.share(described, answer{mine.samples_now(), mine.task_share, settings, mine.task, lacks ? 1 : 0},
                std::span(answers_));
 
@@ -112,5 +114,13 @@ private:
   std::vector<std::uint8_t> is_present_;
   std::vector<double> task_totals_; ///< By the task's first rank.
 };
+
+/// Collective over the world. Whether some rank is in two groups with peers, so that if one of them stopped at its roll
+/// call, the other would be left waiting.
+[[gnu::cold]] inline bool are_interlocked(host::group& world, std::span<const roll_call> rolls) {
+  const auto own = std::count_if(rolls.begin(), rolls.end(), [](const roll_call& roll) { return roll.has_peers(); });
+  const auto counts = world.share({"comparing groups"}, own);
+  return *std::max_element(counts.begin(), counts.end()) > 1;
+}
 
 } // namespace allsync::detail

@@ -70,6 +70,7 @@ public:
   };
   static stream_type stream() { return {}; }
   static void adopt_thread() {}
+  static bool is_capturing() { return false; }
 
   group& control() const { return *group_; }
   bucket make_bucket(std::span<const detail::tensor_ref> tensors) const { return {*group_, tensors}; }
@@ -94,6 +95,8 @@ public:
   /// Memory that the engine's kernels write and the host reads.
   static std::shared_ptr<std::byte> allocate_readable(std::size_t bytes) { return allocate_pages(bytes); }
   static void upload(std::byte* to, std::span<const std::byte> from) { std::copy(from.begin(), from.end(), to); }
+
+  void compare(const detail::call& call, const sequence& /*data*/) const { group_->agree(call); }
 
   void broadcast(const detail::call& call, const sequence& data, int root) const {
     if (size() == 1) {

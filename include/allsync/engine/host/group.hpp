@@ -29,6 +29,7 @@ struct family {
   std::shared_ptr<segment_source> segments; ///< Null where shared memory is turned off.
   std::vector<int> hosts;                   ///< For each rank of the world, the first rank on its host.
   bool may_spin = true;
+  std::shared_ptr<std::atomic<bool>> has_spent_group = std::make_shared<std::atomic<bool>>(false);
   std::shared_ptr<library_memory> library = std::make_shared<library_memory>();
 };
 
@@ -282,6 +283,7 @@ private:
     }
     const std::string later = "allsync: this communicator is spent by an earlier error: " + reason;
     failure_ = is_timeout ? std::make_exception_ptr(timeout_error(later)) : std::make_exception_ptr(peer_error(later));
+    family_->has_spent_group->store(true);
     is_spent_.store(true, std::memory_order_release);
     announce_failure(reason.c_str());
     std::rethrow_exception(thrown);

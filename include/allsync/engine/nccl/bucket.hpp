@@ -17,13 +17,15 @@ namespace allsync::nccl {
 /// Whether a range of addresses is one allocation. Separate ones can lie next to each other by chance, and NCCL and
 /// cudaMemcpy do not accept a buffer that spans them.
 inline bool is_one_allocation(const std::byte* first, std::size_t bytes) {
+  constexpr unsigned interface_version = 12000; // the toolkit's own may be newer than the driver
   void* function = nullptr;
-  check(cudaGetDriverEntryPointByVersion("cuMemGetAddressRange", &function, CUDA_VERSION, cudaEnableDefault),
+  check(cudaGetDriverEntryPointByVersion("cuMemGetAddressRange", &function, interface_version, cudaEnableDefault),
         "cudaGetDriverEntryPoint");
   CUdeviceptr base = 0;
   std::size_t size = 0;
   const auto address = reinterpret_cast<CUdeviceptr>(first);
-  return reinterpret_cast<decltype(&cuMemGetAddressRange)>(function)(&base, &size, address) == CUDA_SUCCESS &&
+  return function != nullptr &&
+         reinterpret_cast<decltype(&cuMemGetAddressRange)>(function)(&base, &size, address) == CUDA_SUCCESS &&
          address + bytes <= base + size;
 }
 

@@ -81,6 +81,8 @@ public:
   /// A new thread starts on GPU 0, where its first call would make a context. If this fails, so does the next call.
   void adopt_thread() const { static_cast<void>(cudaSetDevice(team_->gpu())); }
 
+  bool is_capturing() const { return nccl::is_capturing(stream()); }
+
   host::group& control() const { return team_->control(); }
 
   template <class Tensors>
@@ -109,6 +111,8 @@ public:
   void zero(const Tensor& data) const {
     team_->zero(data, packing_kernel<Tensor>());
   }
+
+  void compare(const detail::call& call, const operand& data) const { team_->compare(call, data, data); }
 
   void broadcast(const detail::call& call, const operand& data, int root) const {
     team_->run(call, data, rank() == root, data, rank() != root,

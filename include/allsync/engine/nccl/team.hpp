@@ -31,7 +31,14 @@ public:
   }
   team(const team&) = delete;
   team& operator=(const team&) = delete;
-  ~team() { watchdog_->forget(vitals_); }
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory
+  ~team() {
+    watchdog_->forget(vitals_);
+    // Nobody watches from here on, and a kernel may be waiting for the lost peer.
+    if (*control().relatives()->has_spent_group || !control().failed_ranks().empty()) {
+      vitals_.connection->stop();
+    }
+  }
 
   host::group& control() const { return *vitals_.control; }
   const queue& calls() const { return calls_; }

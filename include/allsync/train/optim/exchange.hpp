@@ -54,6 +54,7 @@ public:
       }
       roll_calls_.emplace_back(model.communicator_of(team).control(), std::move(owners));
     }
+    is_interlocked_ = are_interlocked(world(), roll_calls_);
     if (options_.overlap) {
       std::vector<const schedule::bucket*> layouts;
       for (const shard_map::bucket& layout : map_.buckets) {
@@ -67,6 +68,11 @@ public:
                        });
     }
     together(world(), set_up(), map_.buckets.size(), [&](std::size_t index) { bind_bucket(map_.buckets[index]); });
+    if (overlap_ && Communicator::is_stream_ordered) {
+      // A first use connects, allocates and loads kernels, which may wait for the GPU. Beside the user's own
+      // collectives that could deadlock, so it happens now. It only reads the gradients.
+      overlap_->flush();
+    }
     for (const shard_map::parameter& parameter : map_.parameters) {
       model_->consumer_of[parameter.entry] = this;
     }
@@ -98,21 +104,22 @@ public:
   /// Collective over each group that has parameters here. Ends the overlapped reductions, and then takes the roll
   /// calls. `settings_of(team)` must be equal within each team; if it is not, `explain(team)` is shown for each rank.
   template <class SettingsOf, class Explain>
-  void open(label action, const char* refusal, SettingsOf settings_of, Explain explain) {
+  void open(label action, const char* refusal, bool needs_world, SettingsOf settings_of, Explain explain) {
     if (overlap_) {
       overlap_->flush();
     }
-    take_roll_calls(*model_, roll_calls_, refusal, [&](std::size_t team, const char* reason) {
-      host::group& ranks = model_->communicator_of(team).control();
-      call described = call_of(action, team);
-      described.refusal = reason;
-      if (!roll_calls_[team].take(ranks, described, model_->marks, model_->own_weight, settings_of(team))) {
-        const std::vector<std::string> all = ranks.share_text(described, explain(team));
-        throw mismatch_error(
-            text({ranks.context(described), "ranks disagree on the options of ", quote(name()), ": ",
-                  who_has_what(ranks.members().ranks, std::vector<std::string_view>(all.begin(), all.end()))}));
-      }
-    });
+    take_roll_calls(
+        *model_, roll_calls_, refusal, needs_world || is_interlocked_, [&](std::size_t team, const char* reason) {
+          host::group& ranks = model_->communicator_of(team).control();
+          call described = call_of(action, team);
+          described.refusal = reason;
+          if (!roll_calls_[team].take(ranks, described, model_->marks, model_->own_weight, settings_of(team))) {
+            const std::vector<std::string> all = ranks.share_text(described, explain(team));
+            throw mismatch_error(
+                text({ranks.context(described), "ranks disagree on the options of ", quote(name()), ": ",
+                      who_has_what(ranks.members().ranks, std::vector<std::string_view>(all.begin(), all.end()))}));
+          }
+        });
   }
 
   /// Zeroes what is absent, and reduces the sparse gradients.
@@ -211,11 +218,10 @@ private:
     });
   }
 
-  void on_written(std::size_t index, stream_type written_on) override {
-    if (overlap_) {
-      overlap_->on_written(index, written_on);
-    }
+  bool on_written(std::size_t index, stream_type written_on) override {
+    return overlap_ && overlap_->on_written(index, written_on);
   }
+  bool is_under_way() const override { return overlap_ && overlap_->is_under_way(); }
 
   void on_complete(std::size_t owner) override {
     if (overlap_) {
@@ -236,6 +242,7 @@ private:
   std::uint64_t subject_digest_ = digest_of(options_.name);
   shard_map map_;
   std::vector<roll_call> roll_calls_;
+  bool is_interlocked_ = false;
   std::vector<bound> buckets_;
   engine_table<std::byte> reduced_;
   std::optional<overlap<Communicator>> overlap_;

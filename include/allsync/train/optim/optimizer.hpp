@@ -23,8 +23,7 @@ public:
       : stepper_(std::make_unique<detail::stepper<Communicator, Rule>>(trained.core(), rule, options)) {}
 
   /// Takes the mean of the gradients, unless `allreduce_gradients` ran since this optimizer's last step, and updates
-  /// the weights. The gradients are then unspecified. It is collective over the parameters' groups, and over the world
-  /// when a norm is measured.
+  /// the weights. The gradients are then unspecified. It is collective: docs/optimizers.md says over which ranks.
   step_result<Communicator> step() { return stepper_->step(); }
 
   // These may be changed between steps, alike on all ranks of a group.

@@ -3,6 +3,8 @@
 #include <allsync/train/model_calls.hpp>
 #include <allsync/train/optim/ordered_launcher.hpp>
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -49,12 +51,20 @@ public:
 
   const Communicator& branch_of(std::size_t team) const { return *branches_[team]; }
 
-  void on_written(std::size_t index, typename Communicator::stream_type written_on) {
-    written_[index].place(written_on);
+  bool is_under_way() const { return is_under_way_; }
+
+  /// Returns whether the gradient is in one of the buckets.
+  bool on_written(std::size_t index, typename Communicator::stream_type written_on) {
+    const bool is_ours = bucket_of_[model_->marks.owner_of(index)].has_value();
+    if (is_ours) {
+      written_[index].place(written_on);
+    }
+    return is_ours;
   }
 
   void on_complete(std::size_t owner) {
     if (const std::optional<std::size_t> bucket = bucket_of_[owner]) {
+      is_under_way_ = true;
       launcher_.arrive(*bucket);
     }
   }
@@ -62,6 +72,7 @@ public:
   /// Reduces the rest, and orders what follows on the model's stream after all of it.
   void flush() {
     backward_end_.place(model_->world().stream());
+    is_under_way_ = false;
     launcher_.flush();
     if (!buckets_.empty()) {
       backward_end_.place(branch_of(buckets_.front()->team).stream());
@@ -103,6 +114,7 @@ private:
   std::vector<std::vector<std::size_t>> names_in_;     ///< By bucket: its entries, and those tied to them.
   std::vector<typename Communicator::marker> written_; ///< By entry.
   typename Communicator::marker backward_end_;
+  std::atomic<bool> is_under_way_{false};
   ordered_launcher launcher_; ///< Last, so that its thread stops first.
 };
 

@@ -94,7 +94,8 @@ public:
   void reduce_scatter() {
     constexpr detail::label action = "stages.reduce_scatter";
     exchange_->open(
-        action, nullptr, [](std::size_t /*team*/) { return 0U; }, [](std::size_t /*team*/) { return std::string(); });
+        action, nullptr, false, [](std::size_t /*team*/) { return 0U; },
+        [](std::size_t /*team*/) { return std::string(); });
     exchange_->gather_gradients(action);
     for (const auto& bucket : exchange_->buckets()) {
       exchange_->reduce_scatter(action, bucket);

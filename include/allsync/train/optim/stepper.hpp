@@ -58,7 +58,7 @@ public:
   step_result<Communicator> step() {
     const bool is_reduced = model().reductions != reductions_seen_;
     exchange_.open(
-        action, book_.resolve(),
+        action, refusal(), measures(),
         [&](std::size_t team) { return mix(book_.digest(team), 2 * steps_ + (is_reduced ? 1 : 0)); },
         [&](std::size_t team) {
           return text({"step ", steps_ + 1, is_reduced ? " after allreduce_gradients, " : ", ", book_.spell_out(team)});
@@ -124,6 +124,16 @@ private:
     squares_.reserve(world(), count + 1);
     grow_state();
     one_pass_.reserve(world().size());
+  }
+
+  const char* refusal() {
+    const char* flaw = book_.resolve();
+    const bool must_grow = std::any_of(book_.resolved().begin(), book_.resolved().end(),
+                                       [&](const auto& group) { return group.states > state_count_; });
+    // Every replay would zero the new state again.
+    return must_grow && world().is_capturing()
+               ? "these options need more optimizer state; run one step before capturing"
+               : flaw;
   }
 
   void grow_state() {
