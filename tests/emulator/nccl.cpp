@@ -110,6 +110,7 @@ void combine(bytes& total, const bytes& next, ncclRedOp_t op, int ranks) {
   total.resize(std::max(total.size(), next.size()));
   for (std::size_t i = 0; i < next.size() / sizeof(T); ++i) {
     T& result = reinterpret_cast<T*>(total.data())[i];
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
     const auto a = static_cast<wide>(result);
     const auto b =
         static_cast<wide>(reinterpret_cast<const T*>(next.data())[i]) / static_cast<wide>(op == ncclAvg ? ranks : 1);
