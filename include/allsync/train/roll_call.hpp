@@ -44,7 +44,6 @@ public:
 
   /// Whether any rank has the gradient of `members()[position]`.
   bool is_present(std::size_t position) const { return !lacks_any_ || is_present_[position] != 0; }
-  bool lacks_any() const { return lacks_any_; }
 
   static bool is_absent(const gradient_marks& marks, const contribution& mine, std::size_t owner) {
     return mine.lacks_all() || (marks.has_marks() && marks.is_absent(owner));
