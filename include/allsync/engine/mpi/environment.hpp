@@ -5,9 +5,11 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <thread>
 
 namespace allsync::mpi {
 
@@ -68,6 +70,8 @@ private:
     if (const std::string& failure = job_state::instance().failure; !failure.empty()) {
       std::fprintf(stderr, "allsync: aborting the job after this error: %s\n", failure.c_str());
       std::fflush(nullptr);
+      // A launcher drops output that it has yet to forward, and the other ranks have their own errors to report.
+      std::this_thread::sleep_for(std::chrono::milliseconds(500));
       MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
     MPI_Finalize();
