@@ -8,4 +8,5 @@ install(TARGETS allsync EXPORT allsync-targets)
 install(EXPORT allsync-targets NAMESPACE allsync:: DESTINATION ${package_dir})
 install(FILES cmake/allsync-config.cmake cmake/allsync-components.cmake
   ${PROJECT_BINARY_DIR}/allsync-config-version.cmake DESTINATION ${package_dir})
+install(DIRECTORY cmake/components DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

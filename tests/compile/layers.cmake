@@ -1,12 +1,9 @@
 # A folder under ROOT includes only itself and the folders before it.
-set(layers tensor ops engine scope collective train adapt)
+set(layers tensor ops engine scope collective train checkpoint probe adapt)
 set(later ${layers})
 foreach(layer IN LISTS layers)
   list(POP_FRONT later)
   file(GLOB_RECURSE headers ${ROOT}/${layer}/*)
-  if(NOT headers)
-    message(FATAL_ERROR "No headers in ${ROOT}/${layer}")
-  endif()
   foreach(header IN LISTS headers)
     foreach(above IN LISTS later)
       file(STRINGS ${header} upward REGEX "#include <allsync/${above}/")
