@@ -37,6 +37,7 @@ concept rank_group = std::copyable<C> && requires(const C& comm, seconds limit, 
 };
 
 /// Gives out memory in its own space. `allocate` is collective; what it returns is zeroed, and reduced without copies.
+/// `download` and `store` copy a tensor to and from packed host memory, and are complete when they return.
 template <class C>
 concept memory_source = memory_space<typename C::space_type> && requires(const C& comm, const detail::call& call) {
   { comm.device() } -> std::same_as<device>;
@@ -44,6 +45,8 @@ concept memory_source = memory_space<typename C::space_type> && requires(const C
   { comm.allocate_local(std::size_t{}) } -> std::same_as<std::shared_ptr<std::byte>>;
   { comm.allocate_readable(std::size_t{}) } -> std::same_as<std::shared_ptr<std::byte>>;
   comm.upload(nullptr, std::span<const std::byte>{});
+  comm.download(detail::tensor_ref{}, nullptr);
+  comm.store(detail::tensor_ref{}, nullptr);
   comm.zero(detail::tensor_ref{});
 };
 

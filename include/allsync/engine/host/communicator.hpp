@@ -96,6 +96,9 @@ public:
   static std::shared_ptr<std::byte> allocate_readable(std::size_t bytes) { return allocate_pages(bytes); }
   static void upload(std::byte* to, std::span<const std::byte> from) { std::copy(from.begin(), from.end(), to); }
 
+  static void download(const detail::tensor_ref& from, std::byte* to) { sequence(from).read({0, from.size}, to); }
+  static void store(const detail::tensor_ref& to, const std::byte* from) { sequence(to).write({0, to.size}, from); }
+
   void compare(const detail::call& call, const sequence& /*data*/) const { group_->agree(call); }
 
   void broadcast(const detail::call& call, const sequence& data, int root) const {

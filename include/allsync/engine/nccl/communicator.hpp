@@ -108,6 +108,16 @@ public:
   }
 
   template <class Tensor>
+  void download(const Tensor& from, std::byte* to) const {
+    team_->copy_with_host(from, to, direction::pack, packing_kernel<Tensor>());
+  }
+
+  template <class Tensor>
+  void store(const Tensor& to, const std::byte* from) const {
+    team_->copy_with_host(to, const_cast<std::byte*>(from), direction::unpack, packing_kernel<Tensor>());
+  }
+
+  template <class Tensor>
   void zero(const Tensor& data) const {
     team_->zero(data, packing_kernel<Tensor>());
   }

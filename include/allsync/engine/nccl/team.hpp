@@ -118,13 +118,16 @@ public:
   }
 
   void zero(const detail::tensor_ref& tensor, pack_launcher pack) {
-    const on_gpu current(gpu());
-    std::byte* const zeros = tensor.is_contiguous() ? tensor.data : staging_[0].at_least(tensor.bytes());
-    check(cudaMemsetAsync(zeros, 0, tensor.bytes(), calls_.stream), "cudaMemsetAsync");
-    if (!tensor.is_contiguous()) {
-      pack({.tensor = tensor.data, .size = tensor.size, .layout = device_layout(tensor)}, size_of(tensor.type), zeros,
-           direction::unpack, calls_.stream);
-    }
+    as_block(tensor, direction::unpack, pack, [&](std::byte* block) {
+      check(cudaMemsetAsync(block, 0, tensor.bytes(), calls_.stream), "cudaMemsetAsync");
+    });
+  }
+
+  void copy_with_host(const detail::tensor_ref& tensor, std::byte* packed, direction way, pack_launcher pack) {
+    as_block(tensor, way, pack, [&](std::byte* block) {
+      calls_.copy(way == direction::pack ? packed : block, way == direction::pack ? block : packed, tensor.bytes());
+    });
+    synchronize();
   }
 
   void reserve_staging(std::size_t bytes) { staging_[0].at_least(bytes); }
@@ -161,6 +164,24 @@ public:
   }
 
 private:
+  /// Lets `use` read a tensor as one block, or with `unpack` write it as one.
+  template <class Use>
+  void as_block(const detail::tensor_ref& tensor, direction way, pack_launcher pack, Use use) {
+    const on_gpu current(gpu());
+    if (tensor.is_contiguous()) {
+      return use(tensor.data);
+    }
+    std::byte* const block = staging_[0].at_least(tensor.bytes());
+    if (way == direction::unpack) {
+      use(block);
+    }
+    pack({.tensor = tensor.data, .size = tensor.size, .layout = device_layout(tensor)}, size_of(tensor.type), block,
+         way, calls_.stream);
+    if (way == direction::pack) {
+      use(block);
+    }
+  }
+
   std::uint64_t placement_of(const operand& tensor) const {
     return tensor.pack == nullptr && tensor.size > 0 ? library_.placement_of(tensor.data) : 0;
   }

@@ -23,6 +23,8 @@ struct exchange_options {
   shard_by unit = shard_by::elements;
   bool overlap = false;
   bool buffers_private = false; ///< Whether gradients without peers are weighted into the buffer too, or left in place.
+  /// Whether each host of a group has all slices. Only gradients then cross the network, so overlap can hide it all.
+  bool copies_slices_to_hosts = false;
 };
 
 /// The communication of a sharded step: gradients go to the owners of their slices, and new weights come back.
@@ -34,6 +36,7 @@ public:
   struct bound {
     const shard_map::bucket* layout;
     const Communicator* comm;
+    const Communicator* sharers; ///< The ranks among which it is divided: all of `comm`, or those on this host.
     typename Communicator::bucket gradients; ///< Bound to the branch, with overlap.
     typename Communicator::bucket values;
     label subject;
@@ -42,7 +45,7 @@ public:
 
   /// Collective over the world.
   [[gnu::cold]] exchange(std::shared_ptr<model_core<Communicator>> core, exchange_options options)
-      : model_(std::move(core)), options_(std::move(options)), map_(agreed_map()) {
+      : model_(std::move(core)), options_(std::move(options)), neighbours_(agreed_neighbours()), map_(make_map()) {
     const model_core<Communicator>& model = *model_;
     world().fail_together(set_up(), [&] { require_trainable(); });
     for (std::size_t team = 0; team < model.order().teams.size(); ++team) {
@@ -93,6 +96,11 @@ public:
   host::group& world() const { return model_->world().control(); }
   const std::string& name() const { return options_.name; }
   const shard_map& map() const { return map_; }
+  /// Whether this rank's slices in `team` repeat those of ranks on the team's first host.
+  bool holds_copies(std::size_t team) const {
+    const host::group& ranks = model_->communicator_of(team).control();
+    return neighbours_[team] && ranks.host_of(ranks.rank()) != ranks.host_of(0);
+  }
   std::span<const bound> buckets() const { return buckets_; }
   std::span<const roll_call> roll_calls() const { return roll_calls_; }
   bool overlaps() const override { return options_.overlap; }
@@ -150,7 +158,7 @@ public:
     call described = call_of(action, bucket);
     described.is_checked = is_checked;
     const auto& values = bucket.values.operand();
-    bucket.comm->gather(described, values, values, partition(bucket.layout->offsets), {});
+    bucket.sharers->gather(described, values, values, partition(bucket.layout->offsets), {});
   }
 
   /// The step's gradients have been used.
@@ -172,13 +180,27 @@ private:
   bool has_peers(const schedule::bucket& bucket) const { return model_->communicator_of(bucket.team).size() > 1; }
   bool is_buffered(const schedule::bucket& bucket) const { return has_peers(bucket) || options_.buffers_private; }
 
-  shard_map agreed_map() const {
+  const Communicator& sharers_of(std::size_t team) const {
+    return neighbours_[team] ? *neighbours_[team] : model_->communicator_of(team);
+  }
+
+  std::vector<std::optional<Communicator>> agreed_neighbours() const {
     model_->require_committed("an optimizer");
     const std::string summary = text({quote(name()), options_.overlap ? " with overlap" : " without overlap",
                                       options_.unit == shard_by::elements ? "" : ", by whole tensors"});
     world().agree({.name = "making an optimizer", .subject = label(summary)});
-    return {model_->order(),     model_->entries(), set_up(),
-            options_.parameters, options_.unit,     [&](const auto& bucket) { return is_buffered(bucket); }};
+    std::vector<std::optional<Communicator>> neighbours(model_->order().teams.size());
+    return neighbours;
+  }
+
+  shard_map make_map() const {
+    return {model_->order(),
+            model_->entries(),
+            set_up(),
+            options_.parameters,
+            options_.unit,
+            [&](const auto& bucket) { return is_buffered(bucket); },
+            [&](std::size_t team) -> const host::group& { return sharers_of(team).control(); }};
   }
 
   void require_trainable() const {
@@ -199,10 +221,10 @@ private:
       for (bound& earlier : buckets_) {
         earlier.is_followed = earlier.is_followed || earlier.comm == &comm;
       }
-      buckets_.push_back({&layout, &comm,
+      buckets_.push_back({&layout, &comm, &sharers_of(layout.team),
                           bind_tensors(overlap_ ? overlap_->branch_of(layout.team) : comm, layout, model_->entries(),
                                        cargo::gradients),
-                          bind_tensors(comm, layout, model_->entries(), cargo::parameters),
+                          bind_tensors(sharers_of(layout.team), layout, model_->entries(), cargo::parameters),
                           model_->order().subject_of(layout, model_->entries()), false});
     }
   }
@@ -240,6 +262,7 @@ private:
   std::shared_ptr<model_core<Communicator>> model_;
   exchange_options options_;
   std::uint64_t subject_digest_ = digest_of(options_.name);
+  std::vector<std::optional<Communicator>> neighbours_; ///< By team, where each host has all slices.
   shard_map map_;
   std::vector<roll_call> roll_calls_;
   bool is_interlocked_ = false;

@@ -39,7 +39,7 @@ public:
   };
 
   struct bucket : schedule::bucket {
-    std::vector<std::size_t> offsets{}; ///< Of each rank's slice, and the end.
+    std::vector<std::size_t> offsets{}; ///< Of each sharer's slice, and the end.
     std::size_t first = 0;              ///< This rank's slice.
     std::size_t count = 0;
     std::size_t state = 0;
@@ -58,17 +58,19 @@ public:
   std::size_t master_bytes = 0; ///< The state of 16-bit parameters comes first, and this is how much it is.
   std::size_t reduced_bytes = 0;
 
-  /// Collective over the world. `needs_buffer(bucket)` tells whether a bucket's reduced slice is kept apart.
-  template <class NeedsBuffer>
+  /// Collective over the world. `needs_buffer(bucket)` tells whether a bucket's reduced slice is kept apart, and
+  /// `sharers_of(team)` among which of a team's ranks its buckets are divided.
+  template <class NeedsBuffer, class SharersOf>
   [[gnu::cold]] shard_map(const schedule& order, std::span<const entry> entries, const call& described,
-                          std::span<const std::string> patterns, shard_by unit, NeedsBuffer needs_buffer)
+                          std::span<const std::string> patterns, shard_by unit, NeedsBuffer needs_buffer,
+                          SharersOf sharers_of)
       : parameter_of(entries.size(), none) {
     choose(order, entries, described, patterns);
     const std::array gradients{cargo::gradients};
     for (schedule::bucket& layout :
          order.cut(entries, described, gradients, [&](std::size_t index) { return has(index); })) {
       bucket& added = buckets.emplace_back(bucket{std::move(layout)});
-      slice(added, entries, *order.teams[added.team].control, unit);
+      slice(added, entries, sharers_of(added.team), unit);
       if (needs_buffer(added)) {
         added.reduced = take(reduced_bytes, added.count * added.real_size());
       }

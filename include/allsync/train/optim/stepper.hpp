@@ -31,7 +31,8 @@ public:
   /// Collective over the world.
   [[gnu::cold]] stepper(std::shared_ptr<model_core<Communicator>> core, const Rule& rule,
                         const optimizer_options<Rule>& options)
-      : exchange_(std::move(core), {options.name, options.parameters, shard_by::elements, options.overlap}),
+      : exchange_(std::move(core),
+                  {options.name, options.parameters, shard_by::elements, options.overlap, false, options.overlap}),
         book_(rule, options, map(), model().entries(), exchange_.roll_calls().size(), exchange_.world(),
               exchange_.set_up()),
         statuses_(map().parameters.size()), slots_(world()), reductions_seen_(model().reductions_at_last_step) {
@@ -179,6 +180,11 @@ private:
     for (std::size_t index = 0; index < sparse_.size(); ++index) {
       if (const segment& table = map().sparse_tables[index]; communicator_of(table.parameter).rank() == 0) {
         updater_->measure(world(), sparse_[index], {sparse_of(table).values(), 1}, squares);
+      }
+    }
+    if constexpr (std::same_as<space, host_space>) {
+      for (std::size_t index = 0; index < count; ++index) {
+        squares[index] = exchange_.holds_copies(map().parameters[index].team) ? 0 : squares[index];
       }
     }
     updater_->total(world(), squares, count);
