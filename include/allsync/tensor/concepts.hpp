@@ -82,7 +82,8 @@ constexpr auto usable_view(Tensor&& source) {
   static_assert(element<typename view_type::element_type>,
                 "allsync: elements must be bool, integers of 8 to 64 bits, as::float16, as::bfloat16, float, double or "
                 "std::complex.");
-  static_assert(std::same_as<typename view_type::space_type, Space>,
+  using own_space = typename view_type::space_type;
+  static_assert(std::same_as<own_space, Space> || std::same_as<own_space, any_space>,
                 "allsync: this engine cannot reach that memory; host engines take host views, and NCCL takes "
                 "as::device_view.");
   if constexpr (Access == access::write) {
@@ -90,7 +91,8 @@ constexpr auto usable_view(Tensor&& source) {
     static_assert(!std::is_const_v<typename view_type::element_type>,
                   "allsync: this call writes to the tensor, so it cannot take a read-only view.");
   }
-  return view_of(source);
+  const view_type given = view_of(source);
+  return tensor_view<typename view_type::element_type, Space, std::remove_cvref_t<decltype(given.layout())>>(given);
 }
 
 } // namespace detail

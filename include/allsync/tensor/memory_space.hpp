@@ -9,9 +9,12 @@ namespace allsync {
 
 struct host_space {};
 struct device_space {};
+/// Of a tensor whose type does not tell, such as a `cuda::std::mdspan`. It is taken to be in the engine's space.
+struct any_space {};
 
 template <class Space>
-concept memory_space = std::same_as<Space, host_space> || std::same_as<Space, device_space>;
+concept memory_space =
+    std::same_as<Space, host_space> || std::same_as<Space, device_space> || std::same_as<Space, any_space>;
 
 /// The CPU or one GPU.
 class device {

@@ -35,6 +35,10 @@ public:
   constexpr tensor_view(const tensor_view<Mutable, Space, Layout>& other)
       : tensor_view(other.data(), other.shape(), other.layout()) {}
 
+  template <std::same_as<any_space> Any>
+  constexpr tensor_view(const tensor_view<T, Any, Layout>& other)
+      : tensor_view(other.data(), other.shape(), other.layout()) {}
+
   constexpr T* data() const { return data_; }
   constexpr const extents& shape() const { return shape_; }
   constexpr const Layout& layout() const { return layout_; }
