@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -21,6 +22,7 @@ namespace detail {
 struct storage {
   tensor_ref tensor;
   bool is_library = false;
+  std::shared_ptr<std::byte> block{}; ///< Owns the library's memory, for tensors that outlive their model.
 };
 
 /// One registered tensor.
@@ -32,7 +34,8 @@ struct entry {
   storage value{};
   std::optional<storage> gradient{};
   device_label place{};
-  std::string flaw{}; ///< Held until `commit`, where every rank can hear of it.
+  std::string layout{}; ///< In words, if `shape` lists the user's dimensions in another order.
+  std::string flaw{};   ///< Held until `commit`, where every rank can hear of it.
 
   bool is_sparse = false; ///< Its gradient comes as rows, and has no storage here.
   bool is_frozen = false; ///< Keeps its gradient's memory, which is left alone.

@@ -30,18 +30,19 @@ std::shared_ptr<std::byte> allocate_team(const Communicator& comm, const schedul
   const auto key = [](const schedule::bucket* b) { return std::tuple(b->what, b->type, b->partner, -b->lateness); };
   std::sort(buckets.begin(), buckets.end(), [&](const auto* a, const auto* b) { return key(a) < key(b); });
 
-  std::vector<std::pair<tensor_ref*, std::size_t>> offsets;
+  std::vector<std::pair<storage*, std::size_t>> offsets;
   std::size_t bytes = 0;
   for (const schedule::bucket* bucket : buckets) {
     bytes = round_up(bytes, padding_granule * size_of(bucket->type));
     for (const std::size_t index : bucket->members) {
-      offsets.emplace_back(&storage_for(entries[index], bucket->what)->tensor, bytes);
+      offsets.emplace_back(storage_for(entries[index], bucket->what), bytes);
       bytes += size_in(*bucket, entries[index]) * size_of(bucket->type);
     }
   }
   std::shared_ptr<std::byte> block = bytes > 0 ? comm.allocate({"commit"}, bytes) : nullptr;
-  for (const auto& [tensor, offset] : offsets) {
-    tensor->data = block.get() + offset;
+  for (const auto& [part, offset] : offsets) {
+    part->tensor.data = block.get() + offset;
+    part->block = block;
   }
   return block;
 }
@@ -53,7 +54,8 @@ void allocate_strays(const Communicator& alone, std::span<entry> entries,
   for (entry& tensor : entries) {
     for (storage* part : {&tensor.value, tensor.gradient ? &*tensor.gradient : nullptr}) {
       if (part != nullptr && part->is_library && part->tensor.data == nullptr && part->tensor.size > 0) {
-        part->tensor.data = blocks.emplace_back(alone.allocate({"commit"}, part->tensor.bytes())).get();
+        part->block = blocks.emplace_back(alone.allocate({"commit"}, part->tensor.bytes()));
+        part->tensor.data = part->block.get();
       }
     }
   }
