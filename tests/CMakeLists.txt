@@ -24,7 +24,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(suite_sources
   collective/gather_test.cpp collective/mismatch_test.cpp collective/property_test.cpp collective/rules_test.cpp
   collective/nonblocking_test.cpp train/gradient_test.cpp train/optimizer_test.cpp train/sparse_test.cpp train/step_property_test.cpp
-  scope/topology_test.cpp train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
+  train/backward_reducer_test.cpp scope/topology_test.cpp train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
 add_library(host_suite OBJECT ${suite_sources})
 target_link_libraries(host_suite PUBLIC test_support)
 

@@ -1,5 +1,5 @@
 # A folder under ROOT includes only itself and the folders before it.
-set(layers tensor ops engine scope collective train checkpoint probe adapt)
+set(layers tensor ops engine scope collective train checkpoint probe layout adapt)
 set(later ${layers})
 foreach(layer IN LISTS layers)
   list(POP_FRONT later)
