@@ -18,7 +18,7 @@ public:
 
   /// Ranks with equal keys form a group, and a rank with an empty key stays out.
   group_layout(std::string_view scope_name, std::span<const std::string> keys)
-      : name_(scope_name), sizes_(keys.size()) {
+      : name_(scope_name), keys_(keys.begin(), keys.end()), sizes_(keys.size()) {
     std::map<std::string_view, int> first_with;
     for (const std::string& key : keys) {
       const int rank = static_cast<int>(leaders_.size());
@@ -34,6 +34,8 @@ public:
 
   /// The first rank of `rank`'s group, or `no_group`.
   int leader_of(int rank) const { return leaders_[rank]; }
+  /// As `group_key` encodes it. It names a group whatever its ranks are, so checkpoints store it.
+  const std::string& key_of(int rank) const { return keys_[rank]; }
   int group_size(int rank) const { return leaders_[rank] == no_group ? 0 : sizes_[leaders_[rank]]; }
 
   /// Each group's ranks, ordered by their first.
@@ -65,6 +67,7 @@ public:
 
 private:
   std::string name_;
+  std::vector<std::string> keys_;
   std::vector<int> leaders_;
   std::vector<int> sizes_; ///< By leader.
 };

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <allsync/checkpoint/contents.hpp>
+#include <allsync/checkpoint/hdf5/tree.hpp>
+#include <allsync/checkpoint/hdf5/values.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace allsync::detail::h5 {
+
+/// Where a dataset's elements lie in the file just as they do in memory, so that the library is not needed for them.
+inline std::optional<std::uint64_t> plain_offset(const session& in, hid_t dataset, const stored_tensor& stored) {
+  const handle type = in.own(H5Dget_type(dataset));
+  const bool is_plain = stored.type && H5Pget_layout(creation_properties(in, dataset)) == H5D_CONTIGUOUS &&
+                        H5Dget_storage_size(dataset) == stored.bytes && stored.bytes > 0 &&
+                        H5Tequal(type, memory_type(in, type, stored.type)) > 0;
+  return is_plain ? std::optional<std::uint64_t>(H5Dget_offset(dataset)) : std::nullopt;
+}
+
+/// The number of elements in one band of chunks: the fewest that lie together and leave no chunk cut.
+inline std::size_t band_of(hid_t properties, std::span<const std::int64_t> shape) {
+  std::array<hsize_t, max_stored_dimensions> chunk{};
+  if (H5Pget_layout(properties) != H5D_CHUNKED || H5Pget_chunk(properties, chunk.size(), chunk.data()) < 1) {
+    return 1;
+  }
+  std::size_t band = 1;
+  for (std::size_t dimension = 0; dimension < shape.size(); ++dimension) {
+    const auto extent = static_cast<std::size_t>(shape[dimension]);
+    band *= band == 1 ? std::min<std::size_t>(chunk[dimension], extent) : extent;
+  }
+  return std::max<std::size_t>(band, 1);
+}
+
+/// Keras marks it so.
+inline bool is_opaque_bfloat16(const session& in, hid_t dataset, hid_t type) {
+  return H5Tget_class(type) == H5T_OPAQUE && H5Tget_size(type) == 2 && H5Aexists(dataset, "dtype") > 0 &&
+         text_of(in, in.own(H5Aopen(dataset, "dtype", H5P_DEFAULT))) == "bfloat16";
+}
+
+/// The library's caches for an open file are large, so it has the file only during a read.
+class source final : public tensor_source {
+public:
+  explicit source(const fs::path& path) : file_(path) {}
+
+  handle open(const session& in) const {
+    handle opened = in.own(H5Fopen(file_.name().c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+    file_.reopen(); // which checks that it is still the same
+    return opened;
+  }
+
+  checkpoint list() const {
+    checkpoint listed{.path = file_.name(), .format = file_format::hdf5};
+    session in(file_.name(), "read");
+    const type_table types(in);
+    const handle opened = open(in);
+    const tree_walk walk(in, opened, [&](const node& found) {
+      for (const std::string& name : attribute_names(in, found.object)) {
+        const auto value =
+            found.path.empty() ? text_of(in, in.own(H5Aopen(found.object, name.c_str(), H5P_DEFAULT))) : std::nullopt;
+        if (value) {
+          listed.metadata[name] = *value;
+        } else {
+          listed.attributes.push_back(text({found.path, "@", name}));
+        }
+      }
+      if (H5Iget_type(found.object) == H5I_DATASET) {
+        listed.tensors.push_back(describe_dataset(in, types, found));
+      }
+    });
+    listed.settle();
+    return listed;
+  }
+
+  void read(const stored_tensor& stored, tensor_place place, std::uint64_t offset,
+            std::span<std::byte> out) const override {
+    if (place.offset != through_the_library) {
+      return file_.read(place.offset + offset, out);
+    }
+    session in(file_.name(), "read");
+    in.subject = stored.name;
+    const handle opened = open(in);
+    const handle dataset = in.own(H5Dopen2(opened, stored.name.c_str(), H5P_DEFAULT));
+    const handle type = in.own(H5Dget_type(dataset));
+    require_filters(in, creation_properties(in, dataset));
+    if (is_text(type)) {
+      whole_value(in, dataset).joined_text().copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+      return;
+    }
+    if (has_pointers(in, type)) {
+      in.fail("it holds references or lists of varying length");
+    }
+    const handle in_memory = memory_type(in, type, type_table(in).identify(in, type));
+    const std::size_t unit = H5Tget_size(in_memory);
+    for_each_box(in, dataset, stored.shape, {offset / unit, out.size() / unit},
+                 [&](hid_t memory, hid_t space, std::size_t before) {
+                   in.check(H5Dread(dataset, in_memory, memory, space, H5P_DEFAULT, &out[before * unit]));
+                 });
+  }
+
+  void let_go() override { file_.let_go(); }
+
+private:
+  static constexpr std::uint64_t through_the_library = ~std::uint64_t{0};
+
+  static void require_filters(const session& in, hid_t properties) {
+    for (int index = 0; index < H5Pget_nfilters(properties); ++index) {
+      std::array<char, 64> name{};
+      const H5Z_filter_t filter = H5Pget_filter2(properties, static_cast<unsigned>(index), nullptr, nullptr, nullptr,
+                                                 name.size() - 1, name.data(), nullptr);
+      if (H5Zfilter_avail(filter) <= 0) {
+        in.fail(text({"it is compressed with ", quote(name.data()), " (filter ", filter,
+                      "), which needs a plugin on HDF5_PLUGIN_PATH; or save it with compression=\"gzip\""}));
+      }
+    }
+  }
+
+  static int gzip_level(hid_t properties) {
+    unsigned level = 0;
+    std::size_t count = 1;
+    return H5Pget_filter_by_id2(properties, H5Z_FILTER_DEFLATE, nullptr, &count, &level, 0, nullptr, nullptr) >= 0
+               ? static_cast<int>(level)
+               : 0;
+  }
+
+  stored_tensor describe_dataset(const session& in, const type_table& types, const node& found) const {
+    const handle properties = creation_properties(in, found.object);
+    if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) > 0) {
+      in.fail("its data lies in other files");
+    }
+    const handle type = in.own(H5Dget_type(found.object));
+    const handle space = in.own(H5Dget_space(found.object));
+    std::array<hsize_t, max_stored_dimensions> shape{};
+    const int rank = in.check(H5Sget_simple_extent_dims(space, shape.data(), nullptr));
+    stored_tensor stored{.name = found.path,
+                         .type =
+                             is_opaque_bfloat16(in, found.object, type) ? dtype::bfloat16 : types.identify(in, type),
+                         .shape = {shape.begin(), shape.begin() + rank},
+                         .compression = gzip_level(properties),
+                         .same_as = found.first_path,
+                         .unit = std::max<std::size_t>(H5Tget_size(type), 1)};
+    const std::optional<std::uint64_t> size = checked_size(stored.shape);
+    if (!size || __builtin_mul_overflow(*size, stored.unit, &stored.bytes)) {
+      in.fail("it has more than 2^48 elements");
+    }
+    if (H5Sget_simple_extent_type(space) == H5S_NULL) {
+      stored.type.reset();
+      stored.bytes = 0;
+    } else if (is_text(type)) {
+      stored.bytes = whole_value(in, found.object).joined_text().size();
+      stored.unit = std::max<std::size_t>(stored.bytes, 1);
+    }
+    stored.foreign_type = stored.type ? "" : describe(type);
+    stored.place.offset = plain_offset(in, found.object, stored).value_or(through_the_library);
+    if (const std::uint64_t end = file_.held().size(); stored.place.offset == through_the_library) {
+      stored.grain = band_of(properties, stored.shape);
+    } else if (stored.place.offset > end || stored.bytes > end - stored.place.offset) {
+      in.fail("its data lies past the end of the file");
+    }
+    return stored;
+  }
+
+  input_file file_;
+};
+
+inline checkpoint open(const fs::path& path) {
+  const auto data = std::make_shared<source>(path);
+  checkpoint opened = data->list();
+  opened.source = data;
+  return opened;
+}
+
+} // namespace allsync::detail::h5

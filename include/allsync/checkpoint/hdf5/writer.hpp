@@ -1,0 +1,102 @@
+#pragma once
+
+#include <allsync/checkpoint/hdf5/structure.hpp>
+
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace allsync::detail::h5 {
+
+/// The library writes the structure and the chunks. Plain data goes straight to the file, from any number of threads.
+class sink final : public tensor_sink {
+public:
+  sink(const fs::path& path, const checkpoint& plan, std::optional<int> compression)
+      : draft_(path), tensors_(plan.tensors) {
+    session in(path, "write");
+    try {
+      routes_ = structure(in, draft_.path(), file_, plan, compression).routes;
+    } catch (...) {
+      abandon();
+      throw;
+    }
+  }
+  sink(const sink&) = delete;
+  sink& operator=(const sink&) = delete;
+  ~sink() override { abandon(); }
+
+  std::size_t grain(std::size_t index) const override { return routes_[index].grain; }
+
+  void write(std::size_t index, std::uint64_t offset, std::span<const std::byte> bytes) override {
+    const structure::route& route = routes_[index];
+    if (route.offset) {
+      draft_.contents().write(*route.offset + offset, bytes);
+    } else if (route.takes_data && !bytes.empty()) {
+      const stored_tensor& stored = tensors_[index];
+      session in(draft_.target(), "write");
+      turn_to(in, index);
+      const handle in_memory = memory_type(in, in.own(H5Dget_type(dataset_)), stored.type);
+      for_each_box(in, dataset_, stored.shape, {offset / stored.unit, bytes.size() / stored.unit},
+                   [&](hid_t memory, hid_t space, std::size_t before) {
+                     in.check(H5Dwrite(dataset_, in_memory, memory, space, H5P_DEFAULT, &bytes[before * stored.unit]));
+                   });
+    }
+  }
+
+  void publish(durability how) override {
+    {
+      const session in(draft_.target(), "write");
+      in.check(H5Fflush(file_, H5F_SCOPE_GLOBAL));
+      dataset_ = {};
+      in.check(H5Fclose(file_.release()));
+    }
+    draft_.publish(how);
+  }
+
+private:
+  /// One dataset stays open, whose cache holds the chunk that is partly written.
+  void turn_to(session& in, std::size_t index) {
+    if (dataset_.is_open() && index != open_index_) {
+      in.check(H5Dflush(dataset_)); // closing would hide an error
+      dataset_ = {};
+    }
+    in.subject = tensors_[index].name;
+    if (!dataset_.is_open()) {
+      dataset_ = in.own(H5Dopen2(file_, in.subject.c_str(), H5P_DEFAULT));
+      open_index_ = index;
+    }
+  }
+
+  /// Closing writes, and on a full disk fails in a way that makes the library crash at exit. So it gets a file in
+  /// memory to write to.
+  void abandon() noexcept {
+    const std::scoped_lock lock(library_mutex);
+    void* descriptor = nullptr;
+    if (file_.is_open() && H5Fget_vfd_handle(file_, H5P_DEFAULT, &descriptor) >= 0) {
+      const int scrap = ::memfd_create("allsync", MFD_CLOEXEC);
+      ::dup2(scrap, *static_cast<int*>(descriptor));
+      ::close(scrap);
+    }
+    dataset_ = {};
+    file_ = {};
+  }
+
+  draft draft_;
+  std::vector<stored_tensor> tensors_;
+  std::vector<structure::route> routes_;
+  handle file_;
+  handle dataset_;
+  std::size_t open_index_ = 0;
+};
+
+inline std::unique_ptr<tensor_sink> create(const fs::path& path, const checkpoint& plan,
+                                           std::optional<int> compression) {
+  return std::make_unique<sink>(path, plan, compression);
+}
+
+} // namespace allsync::detail::h5

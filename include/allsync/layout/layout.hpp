@@ -1,0 +1,148 @@
+#pragma once
+
+#include <allsync/checkpoint/file.hpp>
+#include <allsync/scope/group_layout.hpp>
+#include <allsync/scope/selector.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <numeric>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace allsync {
+namespace detail {
+
+/// Goes before a share's id in a group's key, which so differs from every task's name.
+inline constexpr std::string_view share_prefix = "share:";
+
+[[noreturn]] inline void fail_at(const fs::path& path, int line, std::initializer_list<text_part> cause) {
+  throw error(text({"allsync: ", printable(path.native()), ":", line, ": ", text(cause)}));
+}
+
+/// The number of characters that must be added, removed or changed.
+inline std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t changed = diagonal + (letter == b[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({changed, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// The cure for a word that is none of the `known`.
+inline std::string suggest(std::string_view word, std::span<const std::string_view> known) {
+  std::string all;
+  std::string_view nearest;
+  std::size_t least = 3;
+  for (const std::string_view candidate : known) {
+    all += text({all.empty() ? "" : ", ", printable(candidate)});
+    if (const std::size_t distance = edit_distance(word.substr(0, 100), candidate.substr(0, 100)); distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return text({nearest.empty() ? "" : text({"did you mean ", quote(nearest), "? "}), "Use one of: ", all});
+}
+
+} // namespace detail
+
+/// One task of a layout file.
+struct layout_task {
+  struct share {
+    std::string scope;
+    std::string id;
+    int line;
+  };
+
+  std::string name;
+  std::int64_t ratio = 1; ///< The file's ratios, as the least whole numbers in the same proportions.
+  double weight = 1;
+  std::vector<share> shares{};
+  int line = 0;
+
+  /// What its ranks give as their key in a scope: the name of the task, where the scope is private to it.
+  std::string key_in(std::string_view scope) const {
+    const auto found = std::find_if(shares.begin(), shares.end(), [&](const share& s) { return s.scope == scope; });
+    return found == shares.end() ? name : detail::text({detail::share_prefix, found->id});
+  }
+};
+
+/// Tasks, their parts of the world, and what they share: see `read_layout`.
+struct layout {
+  std::filesystem::path path;
+  std::vector<layout_task> tasks{};
+
+  /// The world's size must be a multiple of this.
+  std::int64_t least_ranks() const {
+    return std::accumulate(tasks.begin(), tasks.end(), std::int64_t{0},
+                           [](std::int64_t total, const layout_task& task) { return total + task.ratio; });
+  }
+
+  /// For each rank, the index of its task.
+  std::vector<std::size_t> assign(int ranks) const {
+    const std::int64_t least = least_ranks();
+    if (ranks < 1 || ranks % least != 0) {
+      const auto odd = std::find_if(tasks.begin(), tasks.end(), [&](const layout_task& task) {
+        return ranks < 1 || task.ratio * ranks % least != 0;
+      });
+      const std::int64_t below = std::max(ranks, 0) / least * least;
+      detail::fail_at(path, odd->line,
+                      {"task ", detail::quote(odd->name), " would get ", odd->ratio, "/", least, " of ", ranks,
+                       " ranks, which is no whole number of them; run on a multiple of ", least, " ranks, such as ",
+                       below > 0 ? detail::text({below, " or "}) : "", below + least, ", or change the ratios"});
+    }
+    std::vector<std::size_t> task_of;
+    for (std::size_t index = 0; index < tasks.size(); ++index) {
+      task_of.insert(task_of.end(), static_cast<std::size_t>(ranks / least * tasks[index].ratio), index);
+    }
+    return task_of;
+  }
+
+  /// Those that some task shares, as they first appear.
+  std::vector<std::string> scopes() const {
+    std::vector<std::string> names;
+    for (const layout_task& task : tasks) {
+      for (const layout_task::share& share : task.shares) {
+        if (std::find(names.begin(), names.end(), share.scope) == names.end()) {
+          names.push_back(share.scope);
+        }
+      }
+    }
+    return names;
+  }
+
+  /// Throws if a task shares any other scope.
+  void require_scopes(std::span<const std::string_view> known) const {
+    for (const layout_task& task : tasks) {
+      for (const layout_task::share& share : task.shares) {
+        if (std::find(known.begin(), known.end(), share.scope) == known.end()) {
+          detail::fail_at(
+              path, share.line,
+              {"the program has no scope ", detail::quote(share.scope), "; ", detail::suggest(share.scope, known)});
+        }
+      }
+    }
+  }
+
+  /// One scope's groups in a world of `ranks`.
+  group_layout groups(std::string_view scope, int ranks) const {
+    std::vector<std::string> keys;
+    for (const std::size_t index : assign(ranks)) {
+      keys.push_back(group_key(tasks[index].key_in(scope)).encoded());
+    }
+    return {scope, keys};
+  }
+};
+
+} // namespace allsync
