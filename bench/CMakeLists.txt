@@ -9,12 +9,15 @@ target_link_libraries(bench_support PRIVATE allsync_development nlohmann_json::n
 set_source_files_properties(mpi_baselines.cpp PROPERTIES COMPILE_OPTIONS "-O3;-march=native;-fno-math-errno")
 
 foreach(mpi IN LISTS allsync_mpis)
-  add_executable(bench_${mpi} main.cpp collectives.cpp training.cpp mpi_baselines.cpp)
+  add_executable(bench_${mpi} main.cpp collectives.cpp training.cpp hosts.cpp scaling.cpp mpi_baselines.cpp)
   target_link_libraries(bench_${mpi} PRIVATE bench_support allsync_with_${mpi})
   allsync_build_quickly(bench_${mpi})
   if(mpi STREQUAL "openmpi" AND TARGET Boost::mpi)
     target_link_libraries(bench_${mpi} PRIVATE Boost::mpi)
     target_compile_definitions(bench_${mpi} PRIVATE ALLSYNC_BENCH_BOOST)
+  endif()
+  if(ALLSYNC_QUICK_BUILD)
+    break()
   endif()
 endforeach()
 

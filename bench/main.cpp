@@ -24,20 +24,30 @@ void run(int argc, char** argv) {
       {"allreduce", bench::time_allreduce},
       {"broadcast", bench::time_broadcast},
       {"direct_allreduce", bench::time_direct_allreduce},
-      {"direct_broadcast", bench::time_direct_broadcast}};
+      {"direct_broadcast", bench::time_direct_broadcast},
+      {"network", bench::time_network},
+      {"link_bytes", bench::count_link_bytes}};
   const std::map<std::string, void (*)(bench::session&, const std::string&)> by_model{
-      {"gradients", bench::time_gradients}, {"step", bench::time_step}};
+      {"gradients", bench::time_gradients}, {"step", bench::time_step}, {"overlap", bench::time_overlap}};
+  const std::map<std::string, void (*)(bench::session&)> whole{{"messages", bench::count_messages},
+                                                               {"commit", bench::time_commit}};
   std::vector<std::string> tables;
   const auto add_name = [&](const auto& table) { tables.push_back(table.first); };
   std::for_each(by_size.begin(), by_size.end(), add_name);
   std::for_each(by_model.begin(), by_model.end(), add_name);
+  std::for_each(whole.begin(), whole.end(), add_name);
   const bench::options chosen = bench::parse_options(argc, argv, tables);
 
-  MPI_Init(&argc, &argv); // the peer runs at MPI's default thread level, which is its fastest
+  // The peer runs at MPI's default thread level, which is its fastest.
+  const bool needs_threads = std::count(chosen.tables.begin(), chosen.tables.end(), "overlap") > 0;
+  int level = needs_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  MPI_Init_thread(&argc, &argv, level, &level);
   const as::mpi::communicator world = as::mpi::world();
   bench::session current{world, {world.rank(), world.size(), mpi_name()}, as::seconds(chosen.seconds)};
   for (const std::string& table : chosen.tables) {
-    if (by_size.contains(table)) {
+    if (whole.contains(table)) {
+      whole.at(table)(current);
+    } else if (by_size.contains(table)) {
       for (const std::size_t bytes : chosen.sizes) {
         by_size.at(table)(current, bytes);
       }

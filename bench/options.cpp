@@ -9,13 +9,13 @@
 namespace bench {
 
 options parse_options(int argc, char** argv, const std::vector<std::string>& known_tables) {
-  options chosen{.tables = known_tables, .sizes = {}, .models = model_names, .json_path = {}};
+  options chosen{.tables = {}, .sizes = {}, .models = model_names, .json_path = {}};
   std::size_t smallest = 8;
   std::size_t largest = std::size_t{128} << 20;
   double factor = 2;
   const CLI::Range possible_sizes(4, 1 << 30);
   CLI::App app("Times allsync beside the library underneath it");
-  app.add_option("tables", chosen.tables, "What to time")->check(CLI::IsMember(known_tables));
+  app.add_option("tables", chosen.tables, "What to time")->check(CLI::IsMember(known_tables))->required();
   app.add_option("-b,--min-bytes", smallest)->transform(CLI::AsSizeValue(false))->check(possible_sizes);
   app.add_option("-e,--max-bytes", largest)->transform(CLI::AsSizeValue(false))->check(possible_sizes);
   app.add_option("-f,--step-factor", factor)->check(CLI::Range(1.1, 1e9));

@@ -14,7 +14,7 @@ struct options {
   double seconds = 0.5;
 };
 
-/// Parses the command line, or prints help or an error and exits. All `known_tables` are timed unless some are named.
+/// Parses the command line, or prints help or an error and exits.
 options parse_options(int argc, char** argv, const std::vector<std::string>& known_tables);
 
 } // namespace bench

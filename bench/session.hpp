@@ -24,5 +24,12 @@ void time_direct_allreduce(session& current, std::size_t bytes);
 void time_direct_broadcast(session& current, std::size_t bytes);
 void time_gradients(session& current, const std::string& model);
 void time_step(session& current, const std::string& model);
+void time_network(session& current, std::size_t bytes);
+
+// These print their own lines.
+void count_link_bytes(session& current, std::size_t bytes);
+void time_overlap(session& current, const std::string& model);
+void count_messages(session& current);
+void time_commit(session& current);
 
 } // namespace bench

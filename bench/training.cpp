@@ -1,7 +1,7 @@
 // The mean of real models' gradients, alone and with AdamW, beside hand-written MPI buckets.
-#include "model_file.hpp"
 #include "mpi_baselines.hpp"
 #include "session.hpp"
+#include "timed_model.hpp"
 #include "values.hpp"
 
 #include <algorithm>
@@ -11,36 +11,6 @@
 
 namespace bench {
 namespace {
-
-using tensors = std::vector<std::span<float>>;
-
-enum class memory : std::uint8_t { library, ordinary };
-
-struct timed_model {
-  timed_model(const as::mpi::communicator& world, const std::vector<parameter_spec>& parameters, memory kind)
-      : model(as::topology(world)) {
-    std::vector<as::library_tensor<float, float, as::mpi::communicator>> handles;
-    for (const auto& [name, size] : parameters) {
-      if (kind == memory::library) {
-        handles.push_back(as::parameter<as::global, float>(model, name, {size}));
-      } else { // one allocation for each tensor, as a framework would make
-        weights.emplace_back(storage.emplace_back(size));
-        model.parameter(name, as::shared<as::global>(weights.back()),
-                        gradients.emplace_back(storage.emplace_back(size)));
-      }
-    }
-    model.commit();
-    for (const auto& handle : handles) {
-      weights.emplace_back(handle.value().data(), handle.value().size());
-      gradients.emplace_back(handle.gradient().data(), handle.gradient().size());
-    }
-  }
-
-  as::model<as::topology<as::mpi::communicator>> model;
-  std::vector<std::vector<float>> storage;
-  tensors weights;
-  tensors gradients;
-};
 
 std::function<void()> filling(const tensors& gradients, int rank) {
   return [=] {

@@ -22,9 +22,9 @@ inline void fill(std::span<float> values, int rank) {
   }
 }
 
-inline bool holds_multiple(std::span<const float> values, double factor) {
+inline bool holds_multiple(std::span<const float> values, double factor, double tolerance = 1e-5) {
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!(std::abs(values[i] - base_value(i) * factor) <= std::abs(base_value(i) * factor) * 1e-5)) {
+    if (!(std::abs(values[i] - base_value(i) * factor) <= std::abs(base_value(i) * factor) * tolerance)) {
       return false;
     }
   }

@@ -23,14 +23,16 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # The common suite, which runs on every engine.
 set(suite_sources
   collective/gather_test.cpp collective/mismatch_test.cpp collective/property_test.cpp collective/rules_test.cpp
-  collective/nonblocking_test.cpp train/gradient_test.cpp train/optimizer_test.cpp train/sparse_test.cpp train/step_property_test.cpp
-  train/backward_reducer_test.cpp scope/topology_test.cpp train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
+  collective/nonblocking_test.cpp train/gradient_test.cpp train/optimizer_test.cpp train/sparse_test.cpp
+  train/wire_test.cpp train/step_property_test.cpp train/backward_reducer_test.cpp scope/topology_test.cpp
+  train/commit_test.cpp train/model_test.cpp examples/digits_test.cpp collective/every_op_test.cpp)
 add_library(host_suite OBJECT ${suite_sources})
 target_link_libraries(host_suite PUBLIC test_support)
 
-add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp train/overlap_test.cpp
+add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp engine/hosts_test.cpp train/overlap_test.cpp
   ops/host_kernel_test.cpp scope/name_scope_test.cpp tensor/float16_test.cpp tensor/view_test.cpp)
 target_link_libraries(threads_tests PRIVATE host_suite)
+target_compile_definitions(threads_tests PRIVATE TEST_ON_SIMULATED_HOSTS)
 set_target_properties(host_suite threads_tests PROPERTIES UNITY_BUILD ON)
 allsync_add_test(threads threads_tests)
 if(ALLSYNC_SANITIZE)

@@ -1,6 +1,9 @@
 # The common suite and MPI's own tests, on each MPI.
 
+set(check_faults ${CMAKE_CURRENT_SOURCE_DIR}/faults/check)
+set(placement 3,1) # ranks on each of two hosts; the next MPI gets an even one
 foreach(mpi IN LISTS allsync_mpis)
+  list(GET allsync_launcher_${mpi} 1 launcher)
   set(launch ${allsync_launcher_${mpi}})
   add_executable(${mpi}_tests support/mpi_main.cpp engine/mpi_test.cpp)
   target_link_libraries(${mpi}_tests PRIVATE host_suite allsync_with_${mpi})
@@ -20,31 +23,27 @@ foreach(mpi IN LISTS allsync_mpis)
   allsync_add_test(${mpi}.without_threads ${launch} 2 $<TARGET_FILE:${mpi}_tests>)
   set_tests_properties(${mpi}.without_threads PROPERTIES ENVIRONMENT TEST_WITHOUT_MPI_THREADS=1 PROCESSORS 2)
 
-  add_executable(${mpi}_faults engine/mpi_faults.cpp)
+  add_executable(${mpi}_faults faults/main.cpp)
   target_link_libraries(${mpi}_faults PRIVATE allsync_with_${mpi})
   set_target_properties(${mpi}_faults PROPERTIES OPTIMISATION -O0)
-  # A limit on the size of files stands in for a full /dev/shm, on one rank.
-  add_test(NAME ${mpi}.fault.short_memory COMMAND ${launch} 2 $<TARGET_FILE:${mpi}_faults> short_memory)
-  set_tests_properties(${mpi}.fault.short_memory PROPERTIES TIMEOUT 30
-    PASS_REGULAR_EXPRESSION "--shm-size.*sum 2|sum 2.*--shm-size" FAIL_REGULAR_EXPRESSION "caught;warning.*warning")
-  set(scenarios late late_by_messages returns)
-  set(expectations "timed out after 500 ms, waiting for rank 1" "timed out after 500 ms" "rank 1 died, failed or left")
-  foreach(scenario expected IN ZIP_LISTS scenarios expectations)
-    add_test(NAME ${mpi}.fault.${scenario} COMMAND ${launch} 2 $<TARGET_FILE:${mpi}_faults> ${scenario})
-    set_tests_properties(${mpi}.fault.${scenario} PROPERTIES PASS_REGULAR_EXPRESSION "caught: [^\n]*${expected}" TIMEOUT 30)
+  foreach(set one_host two_hosts)
+    allsync_add_test(${mpi}.faults.${set} ${check_faults} ${launcher} $<TARGET_FILE:${mpi}_faults> ${set})
   endforeach()
-  allsync_add_test(${mpi}.no_launcher ${PROJECT_SOURCE_DIR}/tools/on-loopback $<TARGET_FILE:${mpi}_faults>)
-  set_tests_properties(${mpi}.no_launcher PROPERTIES PASS_REGULAR_EXPRESSION "sum 1")
+  allsync_add_test(${mpi}.two_hosts ${PROJECT_SOURCE_DIR}/tools/two-hosts unlimited ${placement} ${launcher}
+    env TEST_ON_TWO_HOSTS=1 $<TARGET_FILE:${mpi}_tests>)
+  set_tests_properties(${mpi}.two_hosts ${mpi}.faults.two_hosts PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(${mpi}.two_hosts ${mpi}.faults.one_host ${mpi}.faults.two_hosts PROPERTIES PROCESSORS 4)
+  set(placement 2,2)
+  allsync_add_test(${mpi}.no_launcher ${PROJECT_SOURCE_DIR}/tools/on-loopback $<TARGET_FILE:${mpi}_faults> . soak 10)
+  if(NOT TEST endurance)
+    allsync_add_test(endurance ${check_faults} ${launcher} $<TARGET_FILE:${mpi}_faults> endurance)
+    set_tests_properties(endurance PROPERTIES PROCESSORS 2)
+  endif()
 endforeach()
 
-if(TARGET mpich_tests)
-  # MPICH can be told to treat one machine as several hosts.
-  allsync_add_test(mpich.two_hosts ${allsync_launcher_mpich} 4 $<TARGET_FILE:mpich_tests>)
-  set_tests_properties(mpich.two_hosts PROPERTIES ENVIRONMENT MPIR_CVAR_NUM_CLIQUES=2 PROCESSORS 4)
-endif()
 if(TARGET mpich_faults AND TARGET openmpi_faults)
-  allsync_add_test(wrong_launcher.openmpi ${allsync_launcher_openmpi} 2 $<TARGET_FILE:mpich_faults>)
-  allsync_add_test(wrong_launcher.mpich ${allsync_launcher_mpich} 2 $<TARGET_FILE:openmpi_faults>)
+  allsync_add_test(wrong_launcher.openmpi ${allsync_launcher_openmpi} 2 $<TARGET_FILE:mpich_faults> . soak 10)
+  allsync_add_test(wrong_launcher.mpich ${allsync_launcher_mpich} 2 $<TARGET_FILE:openmpi_faults> . soak 10)
   set_tests_properties(wrong_launcher.openmpi wrong_launcher.mpich PROPERTIES
     PASS_REGULAR_EXPRESSION "the launcher started several processes")
 endif()

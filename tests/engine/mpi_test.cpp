@@ -48,13 +48,15 @@ TEST_CASE("world() is made once, and a second environment leaves MPI alone") {
 TEST_CASE("the plan shows the path that the ranks' placement allows") {
   const as::mpi::communicator& world = test::mpi_world();
   const bool is_one_host = as::allreduce_value(world, world.local_rank(), as::max) == world.size() - 1;
-  CHECK(is_one_host == (std::getenv("MPIR_CVAR_NUM_CLIQUES") == nullptr));
+  CHECK(is_one_host == (std::getenv("TEST_ON_TWO_HOSTS") == nullptr));
   as::model model{as::topology(world)};
   as::buffer<as::global, float>(model, "b", {10});
   model.commit();
-  const bool shares_memory = is_one_host && std::getenv("TEST_WITHOUT_SHARED_MEMORY") == nullptr;
+  const bool shares_memory = std::getenv("TEST_WITHOUT_SHARED_MEMORY") == nullptr;
   for (const as::plan::bucket& bucket : model.plan().buckets) {
-    CHECK(bucket.path == (shares_memory ? "shared memory, in place" : "messages"));
+    CHECK(bucket.path == (!shares_memory ? "messages"
+                          : is_one_host  ? "shared memory, in place"
+                                         : "shared memory within hosts, messages between them"));
   }
 }
 

@@ -85,7 +85,7 @@ TEST_CASE("a group takes at most 8 MiB a rank") {
   const auto world = as::threads::make_world(4);
   CHECK(allocated_bytes - before <= 4 * (std::size_t{8} << 20));
   CHECK(allocated_bytes - before >= 4 * as::host::board::part_bytes);
-  static_assert(as::host::board::part_bytes + 2 * as::host::transport::buffer_bytes <= std::size_t{8} << 20);
+  static_assert(as::host::board::part_bytes + as::host::transport::buffer_bytes <= std::size_t{8} << 20);
 }
 
 TEST_CASE("more than 2^31 elements") {

@@ -14,8 +14,8 @@ namespace test {
 
 using world_type = as::host::communicator;
 
-/// Whether float sums have the bits of adding in rank order.
-inline constexpr bool adds_in_rank_order = true;
+/// Whether float sums have the bits of adding in rank order, as they do unless a host first adds up its own.
+inline thread_local bool adds_in_rank_order = true;
 inline constexpr std::array<std::size_t, 2> sizes_for_every_op{3, 4133};
 /// How many random cases a property test tries.
 inline constexpr int property_cases = 120;

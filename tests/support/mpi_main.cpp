@@ -11,6 +11,7 @@ as::mpi::communicator& test::mpi_world() {
 
 void test::on_every_world(const std::function<void(world_type&)>& body) {
   INFO("rank " << mpi_world().rank() << " of " << mpi_world().size());
+  adds_in_rank_order = !mpi_world().control().spans_hosts();
   body(mpi_world());
   as::barrier(mpi_world());
 }

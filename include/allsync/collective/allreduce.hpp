@@ -9,8 +9,8 @@
 namespace allsync {
 namespace detail {
 
-template <class Communicator, class View, class Op, class Accumulation>
-auto allreduce(const target<Communicator, View>& aimed, const Op& op, Accumulation how, bool is_checked = false) {
+template <class Communicator, class View, class Op, class Policy>
+auto allreduce(const target<Communicator, View>& aimed, const Op& op, Policy how, bool is_checked = false) {
   const auto reduction = aimed.reduction(op, how);
   call described = aimed.describe("allreduce");
   described.op = op_label<Op>(how);
@@ -22,8 +22,8 @@ auto allreduce(const target<Communicator, View>& aimed, const Op& op, Accumulati
 } // namespace detail
 
 /// Combines the ranks' tensors with `op`, and leaves the result in each of them.
-template <ranks Where, class Tensor, class Op, accumulation Accumulation = accumulate::wide_t>
-void allreduce(const Where& where, Tensor&& data, Op op, Accumulation how = {}) {
+template <ranks Where, class Tensor, class Op, allreduce_policy Policy = accumulate::wide_t>
+void allreduce(const Where& where, Tensor&& data, Op op, Policy how = {}) {
   detail::allreduce(detail::aim<detail::access::write>(where, std::forward<Tensor>(data)), op, how);
 }
 

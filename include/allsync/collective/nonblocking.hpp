@@ -19,8 +19,8 @@ auto request_on(const Target& aimed, Work work) {
 
 } // namespace detail
 
-template <ranks Where, class Tensor, class Op, accumulation Accumulation = accumulate::wide_t>
-auto iallreduce(const Where& where, Tensor&& data, Op op, Accumulation how = {}) {
+template <ranks Where, class Tensor, class Op, allreduce_policy Policy = accumulate::wide_t>
+auto iallreduce(const Where& where, Tensor&& data, Op op, Policy how = {}) {
   auto started = detail::request_on(detail::aim<detail::access::write>(where, std::forward<Tensor>(data)),
                                     [=](const auto& target) { detail::allreduce(target, op, how); });
   started.start();
@@ -37,8 +37,8 @@ auto ibroadcast(const Where& where, Tensor&& data, root from = {}) {
 
 /// Collective. An allreduce of one tensor that is compared between the ranks now, and then run or started many times.
 /// Across hosts that saves a round trip each time.
-template <ranks Where, class Tensor, class Op, accumulation Accumulation = accumulate::wide_t>
-auto persistent_allreduce(const Where& where, Tensor&& data, Op op, Accumulation how = {}) {
+template <ranks Where, class Tensor, class Op, allreduce_policy Policy = accumulate::wide_t>
+auto persistent_allreduce(const Where& where, Tensor&& data, Op op, Policy how = {}) {
   const auto aimed = detail::aim<detail::access::write>(where, std::forward<Tensor>(data));
   detail::call call = aimed.describe("persistent_allreduce");
   call.op = detail::op_label<Op>(how);

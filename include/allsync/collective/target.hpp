@@ -55,9 +55,13 @@ struct target {
 
   typename Communicator::operand operand() const { return typename Communicator::operand(view); }
 
-  template <class Op, class Accumulation>
-  auto reduction(const Op& op, Accumulation how) const {
+  template <class Op, class Policy>
+  auto reduction(const Op& op, Policy how) const {
     require_op_for<Op, element>();
+    if constexpr (std::same_as<Policy, wire_format>) {
+      static_assert(fits_a_wire<element, Op>, "allsync: as::wire is for sums and means of float; leave it out.");
+      how = comm.size() > 1 ? how : wire_format{};
+    }
     return typename Communicator::reduction(std::type_identity<element>{}, op, how);
   }
 };

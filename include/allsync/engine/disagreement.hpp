@@ -16,8 +16,8 @@ namespace allsync::detail {
 
 /// "rank 0 has a; ranks 1-3 have b", from one value for each of `ranks`. Ranks whose value is empty are left out.
 [[gnu::cold]] inline std::string who_has_what(std::span<const int> ranks, std::span<const std::string_view> values,
-                                              std::string_view one_has = " has ",
-                                              std::string_view many_have = " have ") {
+                                              std::string_view one_has = " has ", std::string_view many_have = " have ",
+                                              std::string_view between = "; ") {
   constexpr int most_values_shown = 8;
   std::string out;
   std::vector<char> is_named(values.size());
@@ -27,7 +27,7 @@ namespace allsync::detail {
       continue;
     }
     if (++shown > most_values_shown) {
-      return out + "; and more";
+      return text({out, between, "and more"});
     }
     std::vector<int> holders;
     for (std::size_t other = first; other < values.size(); ++other) {
@@ -36,8 +36,8 @@ namespace allsync::detail {
         holders.push_back(ranks[other]);
       }
     }
-    out +=
-        text({out.empty() ? "" : "; ", name_ranks(holders), holders.size() == 1 ? one_has : many_have, values[first]});
+    out += text(
+        {out.empty() ? "" : between, name_ranks(holders), holders.size() == 1 ? one_has : many_have, values[first]});
   }
   return out;
 }

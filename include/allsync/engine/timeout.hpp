@@ -1,5 +1,6 @@
 #pragma once
 
+#include <allsync/engine/settings.hpp>
 #include <allsync/tensor/error.hpp>
 
 #include <atomic>
@@ -18,6 +19,7 @@ inline constexpr seconds no_timeout = seconds::max();
 namespace detail {
 
 /// How long a group waits for a peer. A group follows the one that it was split from until it is given its own.
+/// ALLSYNC_TIMEOUT overrides them all.
 class timeout_setting {
 public:
   explicit timeout_setting(seconds limit) { set(limit); }
@@ -35,7 +37,8 @@ public:
     if (!(limit.count() > 0)) {
       throw error("allsync: a timeout must be positive; as::no_timeout lifts it");
     }
-    limit_.store(limit.count(), std::memory_order_relaxed);
+    const double imposed = settings::get().timeout_seconds;
+    limit_.store(imposed > 0 ? imposed : limit.count(), std::memory_order_relaxed);
   }
 
 private:

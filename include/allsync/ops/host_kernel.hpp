@@ -6,6 +6,8 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 
 namespace allsync::detail {
@@ -71,13 +73,33 @@ ALLSYNC_WIDE_TARGET void fold_wide(const void* op, const fold_task& task) {
   fold_all<Arithmetic, wide_register>(*static_cast<const Op*>(op), task);
 }
 
+/// What ranks on several hosts may do with a reduction, other than apply it to all ranks' values at once.
+struct algebra {
+  enum class weighting : std::uint8_t { none, sum, mean, given };
+
+  bool regroups = false;            ///< Reducing partial results loses nothing.
+  weighting kind = weighting::none; ///< How it is a weighted sum of floats, if it is one.
+  const double* weights = nullptr;
+  std::optional<dtype> wire{};
+
+  bool is_weighted_sum() const { return kind != weighting::none; }
+  double weight_of(int rank) const { return kind == weighting::given ? weights[rank] : 1; }
+};
+
+template <class T, class Op>
+inline constexpr algebra algebra_of{builtin_op<Op> && !(half_element<T> && std::derived_from<Op, on_numbers>)&&!(
+                                                          std::integral<T> && std::same_as<Op, mean_t>),
+                                    !real_element<T> || !one_of<Op, sum_t, mean_t> ? algebra::weighting::none
+                                    : std::same_as<Op, sum_t>                      ? algebra::weighting::sum
+                                                                                   : algebra::weighting::mean};
+
 /// An op on one element type, erased to a kernel for this processor. It refers to the op, which must outlive it.
 class host_reduction {
 public:
   template <class T, class Op>
   host_reduction(std::type_identity<T> /*element*/, const Op& op)
-      : op_(&op), kernel_(fold_narrow<arithmetic_t<T, Op>, Op>),
-        keeps_a_lone_value_(detail::keeps_a_lone_value<T, Op>) {
+      : op_(&op), kernel_(fold_narrow<arithmetic_t<T, Op>, Op>), keeps_a_lone_value_(detail::keeps_a_lone_value<T, Op>),
+        algebra_(algebra_of<T, Op>) {
     if constexpr (arithmetic_t<T, Op>::widest > 0) {
       if (has_wide_registers()) {
         kernel_ = fold_wide<arithmetic_t<T, Op>, Op>;
@@ -85,9 +107,14 @@ public:
     }
   }
 
-  /// Any other arithmetic on the ranks' values.
-  host_reduction(const void* context, void (*kernel)(const void*, const fold_task&))
-      : op_(context), kernel_(kernel), keeps_a_lone_value_(false) {}
+  /// A kernel that starts from the ranks' values times `weights`.
+  host_reduction(const void* context, void (*kernel)(const void*, const fold_task&), const double* weights)
+      : op_(context), kernel_(kernel), keeps_a_lone_value_(false), algebra_{false, algebra::weighting::given, weights} {
+  }
+
+  /// For a weighted sum of float32.
+  void use_wire(wire_format format) { algebra_.wire = format.type; }
+  const algebra& rules() const { return algebra_; }
 
   void operator()(const fold_task& task) const { kernel_(op_, task); }
   bool keeps_a_lone_value() const { return keeps_a_lone_value_; }
@@ -96,6 +123,7 @@ private:
   const void* op_;
   void (*kernel_)(const void*, const fold_task&);
   bool keeps_a_lone_value_;
+  algebra algebra_;
 };
 
 } // namespace allsync::detail

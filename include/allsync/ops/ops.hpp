@@ -170,5 +170,16 @@ label op_label(accumulate::native_t /*how*/) {
   return known;
 }
 
+template <class Op>
+label op_label(wire_format how) {
+  static const std::string as_float16 = std::string(op_label<Op>().text) + " on a float16 wire";
+  static const std::string as_bfloat16 = std::string(op_label<Op>().text) + " on a bfloat16 wire";
+  return !how.type ? op_label<Op>() : label(how.type == dtype::float16 ? as_float16 : as_bfloat16);
+}
+
+template <class T, class Op>
+concept fits_a_wire = std::same_as<T, float> && one_of<Op, sum_t, mean_t>;
+
 } // namespace detail
+
 } // namespace allsync

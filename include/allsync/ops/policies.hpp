@@ -1,7 +1,10 @@
 #pragma once
 
+#include <allsync/tensor/element.hpp>
+
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 namespace allsync {
@@ -24,6 +27,17 @@ inline constexpr native_t native{};
 
 template <class Policy>
 concept accumulation = std::is_same_v<Policy, accumulate::wide_t> || std::is_same_v<Policy, accumulate::native_t>;
+
+/// The 16-bit type in which float32 sums and means cross a network: `as::wire<as::bfloat16>`. Values are rounded once
+/// for each hop, and added in float32.
+struct wire_format {
+  std::optional<dtype> type{}; ///< Without one, they travel as they are.
+};
+template <half_element Half>
+inline constexpr wire_format wire{dtype_of<Half>};
+
+template <class Policy>
+concept allreduce_policy = accumulation<Policy> || std::is_same_v<Policy, wire_format>;
 
 /// The rank, in the group in use, that sends a broadcast or receives a result.
 struct root {

@@ -50,7 +50,10 @@ public:
     }
   }
 
+  float divisor = 1; ///< For a `weighing`. Unlike a weight of one third, it leaves an exact mean exact.
+
   bool is_mean() const { return is_mean_; }
+  int ranks() const { return static_cast<int>(doubles_.size()); }
   double own() const { return doubles_[rank_]; }
 
   template <class Real>
@@ -99,14 +102,17 @@ struct weighing {
   static constexpr bool takes_packs = true;
   fold_task task;
   const real_t<T>* weights;
+  real_t<T> by;
 
   template <std::size_t Lanes>
   [[gnu::always_inline]] void at(std::size_t index) const {
-    store_real<Result>(task.targets, index, weigh<T, Lanes>(task.sources, weights, index));
+    const auto total = weigh<T, Lanes>(task.sources, weights, index);
+    store_real<Result>(task.targets, index, by == 1 ? total : total / by);
   }
 
   static void kernel(const void* weights, const fold_task& task) {
-    weighing body{task, static_cast<const rank_weights*>(weights)->as<real_t<T>>()};
+    const auto& given = *static_cast<const rank_weights*>(weights);
+    weighing body{task, given.as<real_t<T>>(), given.divisor};
     sweep<real_t<T>>(body, task.bytes / sizeof(T));
   }
 };
@@ -114,7 +120,8 @@ struct weighing {
 /// It refers to `weights`.
 template <real_element T>
 host_reduction weighted_reduction(const rank_weights& weights, result_type result) {
-  return {&weights, result == result_type::real ? weighing<T, real_t<T>>::kernel : weighing<T, T>::kernel};
+  return {&weights, result == result_type::real ? weighing<T, real_t<T>>::kernel : weighing<T, T>::kernel,
+          weights.as<double>()};
 }
 
 } // namespace allsync::detail

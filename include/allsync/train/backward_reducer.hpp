@@ -78,10 +78,7 @@ private:
     if (weights.is_mean()) {
       return reduce_bucket(bucket, described, mean, accumulate::wide);
     }
-    visit_real(bucket.layout->type, [&](auto element) {
-      bucket.comm->reduce(described, bucket.tensors.operand(),
-                          typename Communicator::reduction(element, weights, result_type::same), {});
-    });
+    weigh_bucket(bucket, described, weights);
   }
 
   model_core<Communicator>* model_;

@@ -15,6 +15,8 @@ namespace allsync {
 struct model_options {
   /// A bucket closes once it holds this much. Give the same on every rank.
   std::size_t bucket_bytes = std::size_t{25} << 20;
+  /// How float32 gradients cross a network, in `allreduce_gradients` and in steps. Give the same on every rank.
+  wire_format wire{};
 };
 
 namespace detail {
@@ -38,7 +40,8 @@ public:
   using core_type = detail::model_core<communicator_type>;
 
   explicit model(const Topology& topo, const model_options& options = {})
-      : topology_(topo), core_(std::make_shared<core_type>(topo.groups(), topo.layouts(), options.bucket_bytes)) {}
+      : topology_(topo),
+        core_(std::make_shared<core_type>(topo.groups(), topo.layouts(), options.bucket_bytes, options.wire)) {}
   model(const model&) = delete;
   model(model&&) noexcept = default;
   model& operator=(const model&) = delete;

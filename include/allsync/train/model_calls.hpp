@@ -52,9 +52,20 @@ template <class Launch, class Op, class Accumulation>
 void reduce_bucket(const Launch& bucket, const call& described, const Op& op, Accumulation how) {
   using reduction = typename std::remove_pointer_t<decltype(bucket.comm)>::reduction;
   visit_dtype(bucket.layout->type, [&]<class T>(std::type_identity<T> element) {
-    if constexpr (op_for<Op, T>) {
+    if constexpr (fits_a_wire<T, Op>) {
+      bucket.comm->reduce(described, bucket.tensors.operand(), reduction(element, op, bucket.layout->wire), {});
+    } else if constexpr (op_for<Op, T>) {
       bucket.comm->reduce(described, bucket.tensors.operand(), reduction(element, op, how), {});
     }
+  });
+}
+
+template <class Launch>
+void weigh_bucket(const Launch& bucket, const call& described, const rank_weights& weights) {
+  using reduction = typename std::remove_pointer_t<decltype(bucket.comm)>::reduction;
+  visit_real(bucket.layout->type, [&](auto element) {
+    bucket.comm->reduce(described, bucket.tensors.operand(),
+                        reduction(element, weights, result_type::same, bucket.layout->wire), {});
   });
 }
 
@@ -182,10 +193,7 @@ void allreduce_gradients(model_core<Communicator>& model, const Op& op, Accumula
     if (const rank_weights& weights = model.roll_calls[bucket.layout->team].weights(); weights.is_mean()) {
       reduce_bucket(bucket, described, op, how);
     } else if constexpr (std::same_as<Op, mean_t>) {
-      visit_real(bucket.layout->type, [&](auto element) {
-        bucket.comm->reduce(described, bucket.tensors.operand(),
-                            typename Communicator::reduction(element, weights, result_type::same), {});
-      });
+      weigh_bucket(bucket, described, weights);
     }
   }
   ++model.reductions;

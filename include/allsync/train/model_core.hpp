@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -69,6 +70,8 @@ public:
     }
   };
 
+  std::vector<std::function<void()>> initializers; ///< Fill tensors once `commit` has given them memory.
+
   // The state of the training step under way.
   gradient_marks marks;
   contribution own_weight;
@@ -81,8 +84,9 @@ public:
   bool has_interlocked_groups = false;
 
   model_core(std::span<const std::optional<Communicator>> groups, std::span<const group_layout> scopes,
-             std::size_t bucket_bytes)
-      : groups_(groups.begin(), groups.end()), scopes_(scopes.begin(), scopes.end()), bucket_bytes_(bucket_bytes) {}
+             std::size_t bucket_bytes, wire_format format)
+      : groups_(groups.begin(), groups.end()), scopes_(scopes.begin(), scopes.end()), bucket_bytes_(bucket_bytes),
+        wire_(format) {}
 
   bool is_committed() const { return is_committed_; }
   std::span<const entry> entries() const { return tensors_.entries; }
@@ -98,10 +102,12 @@ public:
     if (const std::string conflict = device_scope::conflict_with(world().device()); !conflict.empty()) {
       throw error(text({"allsync: cannot register ", quote(full_name), ": ", conflict}));
     }
-    return tensors_.entries.emplace_back(entry{.name = std::move(full_name),
-                                               .scope = scope,
-                                               .shape = shape,
-                                               .place = {world().device(), device_scope::current().node}});
+    entry& added = tensors_.entries.emplace_back();
+    added.name = std::move(full_name);
+    added.scope = scope;
+    added.shape = shape;
+    added.place = {world().device(), device_scope::current().node};
+    return added;
   }
 
   entry& last_added() { return tensors_.entries.back(); }
@@ -117,20 +123,29 @@ public:
     for (const std::optional<Communicator>& team : groups_) {
       controls.push_back(team ? &team->control() : nullptr);
     }
-    schedule_ = schedule(tensors_, controls, scopes_, bucket_bytes_);
+    schedule_ = schedule(tensors_, controls, scopes_, bucket_bytes_, wire_);
     together(world().control(), {"commit"}, schedule_.teams.size(), [&](std::size_t team) {
       memory_.push_back(allocate_team(communicator_of(team), schedule_, team, tensors_.entries));
     });
-    world().control().fail_together(
-        {"commit"}, [&] { allocate_strays(*groups_[scope_table::local_index], tensors_.entries, memory_); });
+    world().control().fail_together({"commit"}, [&] {
+      allocate_strays(*groups_[scope_table::local_index], tensors_.entries, memory_);
+      for (const std::function<void()>& initialize : initializers) {
+        initialize();
+      }
+    });
+    initializers.clear();
     launches_.clear();
     add_launches([&](const schedule::bucket& bucket) { return communicator_of(bucket.team).size() > 1; });
     start_training_state();
     is_committed_ = true;
   }
 
-  /// Collective over the world. Gradients without peers need launches too once they have to be weighted.
+  /// Collective over the world, before task weights apply. Gradients without peers then need launches too.
   [[gnu::cold]] void launch_private_gradients() {
+    if (wire_.type == dtype::float16) {
+      throw error(
+          "allsync: weigh_tasks: small task weights would underflow a float16 wire; use as::wire<as::bfloat16>");
+    }
     if (!std::exchange(launches_private_gradients_, true)) {
       add_launches([&](const schedule::bucket& bucket) {
         return bucket.what == cargo::gradients && communicator_of(bucket.team).size() == 1;
@@ -269,6 +284,7 @@ private:
   std::vector<std::optional<Communicator>> groups_;
   std::vector<group_layout> scopes_;
   std::size_t bucket_bytes_;
+  wire_format wire_;
   registry tensors_;
   schedule schedule_;
   std::vector<std::shared_ptr<std::byte>> memory_;

@@ -28,10 +28,12 @@ public:
     std::vector<std::size_t> scopes;    ///< All that give this rank this set.
     std::vector<std::size_t> members{}; ///< Entries, by name.
     std::uint64_t digest = 0;
+    std::size_t bucket_bytes = 0;
   };
 
   struct bucket : bucket_layout {
     std::size_t team;
+    wire_format wire; ///< Only gradients with peers have one.
   };
 
   std::vector<team> teams;
@@ -43,10 +45,11 @@ public:
 
   /// Collective over the world. `controls` has this rank's group for each scope, or null.
   [[gnu::cold]] schedule(registry& tensors, std::span<host::group* const> controls,
-                         std::span<const group_layout> scopes, std::size_t bucket_bytes)
-      : bucket_bytes_(bucket_bytes) {
+                         std::span<const group_layout> scopes, std::size_t bucket_bytes, wire_format format)
+      : wire_(format) {
     host::group& world = *controls[scope_table::global_index];
-    const std::string settings = text({"buckets of ", bucket_bytes, " bytes"});
+    const std::string settings = text(
+        {"buckets of ", bucket_bytes, " bytes", format.type ? text({" on a ", name_of(*format.type), " wire"}) : ""});
     const call committing{.name = "commit", .subject = label(settings)};
     tensors.settle(world, committing);
     form_teams(tensors, controls);
@@ -56,6 +59,7 @@ public:
     for (team& ranks : teams) {
       const verdict result = compare_tensors(*ranks.control, committing, tensors.entries, ranks.members, scopes);
       ranks.digest = result.digest;
+      ranks.bucket_bytes = bucket_bytes;
       complaint = complaint.empty() ? result.complaint : complaint;
     }
     for (const std::string& first : world.share_text(committing, complaint)) {
@@ -78,8 +82,9 @@ public:
       std::copy_if(teams[index].members.begin(), teams[index].members.end(), std::back_inserter(members), is_chosen);
       for (const cargo what : cargoes) {
         for (bucket_layout& layout :
-             bucketing(*teams[index].control, described, entries, members, what).cut(bucket_bytes_)) {
-          made.push_back({std::move(layout), index});
+             bucketing(*teams[index].control, described, entries, members, what).cut(teams[index].bucket_bytes)) {
+          made.push_back({std::move(layout), index,
+                          what == cargo::gradients && teams[index].control->size() > 1 ? wire_ : wire_format{}});
         }
       }
     }
@@ -131,7 +136,7 @@ private:
     }
   }
 
-  std::size_t bucket_bytes_ = 0;
+  wire_format wire_;
 };
 
 } // namespace allsync::detail

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <allsync/engine/host/library_memory.hpp>
+#include <allsync/engine/call_watch.hpp>
+#include <allsync/engine/host/journal.hpp>
 #include <allsync/engine/host/segment.hpp>
-#include <allsync/engine/host/transport.hpp>
 #include <allsync/engine/waiter.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,7 @@ class board {
     std::uint64_t has_left;
     std::uint64_t has_failed;
     std::uint64_t failed_step; ///< Only the first rank's is used, by all: the step at which a wait failed, or 0.
+    short_text<256> reason;
   };
 
 public:
@@ -41,10 +43,13 @@ public:
   static constexpr std::size_t page_stride = page_bytes + 2048;
   static constexpr std::size_t part_bytes = 2 * page_stride;
 
-  board(std::shared_ptr<segment> memory, int rank, int size, const detail::timeout_setting& timeout, bool may_spin,
-        transport* messages)
-      : memory_(std::move(memory)), base_(memory_->data()), rank_(rank), size_(size), timeout_(&timeout),
-        may_spin_(may_spin), messages_(messages) {}
+  /// Whether messages are under way while the ranks meet, which move only while the ranks let them.
+  enum class traffic : std::uint8_t { none, in_flight };
+
+  /// `members` are the ranks of the group that meet here. Elsewhere in this class a rank is an index into them.
+  board(std::shared_ptr<segment> memory, std::vector<int> members, int rank, detail::lookout& watch, traffic meanwhile)
+      : memory_(std::move(memory)), base_(memory_->data()), members_(std::move(members)), rank_(rank),
+        size_(static_cast<int>(members_.size())), watch_(&watch), may_spin_(watch.may_spin()), meanwhile_(meanwhile) {}
   board(const board&) = delete;
   board& operator=(const board&) = delete;
   ~board() { store(status_of(rank_).has_left, 1); }
@@ -78,16 +83,16 @@ public:
     return agreed;
   }
 
-  void announce_failure() { store(status_of(rank_).has_failed, 1); }
-
-  std::vector<int> failed_ranks() const {
-    std::vector<int> failed;
-    for (int peer = 0; peer < size_; ++peer) {
-      if (peer != rank_ && has_failed(peer)) {
-        failed.push_back(peer);
-      }
+  void announce_failure(std::string_view reason) {
+    if (!has_announced_.exchange(true)) {
+      status_of(rank_).reason.assign(reason);
+      store(status_of(rank_).has_failed, 1);
     }
-    return failed;
+  }
+
+  /// The peers that have died or failed.
+  detail::wait_failure losses() const {
+    return blame(detail::wait_failure::cause::peer_gone, [&](int peer) { return peer != rank_ && has_failed(peer); });
   }
 
 private:
@@ -103,16 +108,19 @@ private:
   std::byte* page_of(int rank, std::uint64_t step) const {
     return reinterpret_cast<std::byte*>(&flag_of(rank, step)) + sizeof(flag);
   }
-  status& status_of(int rank) const { return *reinterpret_cast<status*>(part_of(rank) + part_bytes - 128); }
+  status& status_of(int rank) const { return *reinterpret_cast<status*>(part_of(rank) + part_bytes - 512); }
 
   bool has_arrived(int peer) const { return load(flag_of(peer, step_).step) == step_; }
 
   void wait_for(int peer) {
     using phase = detail::waiter::phase;
-    detail::waiter pace(*timeout_, may_spin_);
+    const detail::call_watch::wait timed(members_[peer]);
+    detail::waiter pace(watch_->time_limit(), may_spin_);
     while (!has_arrived(peer)) {
-      if (const phase now = pace.pause(); now >= phase::sleeping) {
+      if (const phase now = pace.pause(); now >= phase::idle) {
         look_around(now == phase::expired);
+      } else if (now == phase::yielding && meanwhile_ == traffic::in_flight) {
+        watch_->make_progress();
       }
     }
   }
@@ -128,37 +136,48 @@ private:
     return (has_failed(peer) || has_left(peer)) && !has_arrived(peer);
   }
 
-  [[gnu::cold]] void look_around(bool is_expired) {
-    detail::wait_failure failure{detail::wait_failure::cause::peer_gone};
-    const auto list = [&](auto is_missing) {
-      for (int peer = 0; peer < size_; ++peer) {
-        if (!has_arrived(peer) && is_missing(peer)) {
-          failure.ranks.push_back(peer);
+  template <class IsToBlame>
+  detail::wait_failure blame(detail::wait_failure::cause why, IsToBlame is_to_blame) const {
+    detail::wait_failure failure{why};
+    for (int peer = 0; peer < size_; ++peer) {
+      if (is_to_blame(peer)) {
+        failure.ranks.push_back(members_[peer]);
+        if (load(status_of(peer).has_failed) != 0) {
+          failure.first_error = status_of(peer).reason.get();
         }
       }
-    };
-    list([&](int peer) { return is_gone(peer); });
-    if (failure.ranks.empty() && is_expired) {
-      failure.why = detail::wait_failure::cause::timeout;
-      list([](int /*peer*/) { return true; });
     }
-    if (!failure.ranks.empty()) {
+    return failure;
+  }
+
+  [[gnu::cold]] void look_around(bool is_expired) {
+    using cause = detail::wait_failure::cause;
+    try {
+      detail::wait_failure failure = blame(cause::peer_gone, [&](int peer) { return is_gone(peer); });
+      if (failure.ranks.empty() && is_expired) {
+        failure = blame(cause::timeout, [&](int peer) { return !has_arrived(peer); });
+      }
+      if (!failure.ranks.empty()) {
+        throw std::move(failure);
+      }
+      watch_->make_progress();
+      watch_->look_around();
+    } catch (...) {
       std::uint64_t none = 0;
       std::atomic_ref(status_of(0).failed_step).compare_exchange_strong(none, step_);
-      throw std::move(failure);
-    }
-    if (messages_ != nullptr) {
-      messages_->make_progress();
+      throw;
     }
   }
 
   std::shared_ptr<segment> memory_;
   std::byte* base_;
+  std::vector<int> members_;
   int rank_;
   int size_;
-  const detail::timeout_setting* timeout_;
+  detail::lookout* watch_;
   bool may_spin_;
-  transport* messages_;
+  traffic meanwhile_;
+  std::atomic<bool> has_announced_{false};
   std::uint64_t step_ = 0;
 };
 

@@ -21,8 +21,7 @@ public:
       }
       pieces_.back().end += tensor.size;
     }
-    const bool is_in_place = team.relatives()->library->find(operand()).token != 0;
-    path_ = !team.shares_memory() ? "messages" : is_in_place ? "shared memory, in place" : "shared memory, staged";
+    path_ = team.path_name(team.relatives()->library->find(operand()).token != 0);
   }
 
   sequence operand() const { return sequence(pieces_); }

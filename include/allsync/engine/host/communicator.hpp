@@ -52,9 +52,16 @@ public:
     reduction(std::type_identity<T> element, const Op& op, accumulation auto /*always wide*/)
         : host_reduction(element, op) {}
 
+    template <class Op>
+    reduction(std::type_identity<float> element, const Op& op, wire_format format) : host_reduction(element, op) {
+      use_wire(format);
+    }
     template <class T>
-    reduction(std::type_identity<T> /*element*/, const detail::rank_weights& weights, detail::result_type result)
-        : host_reduction(detail::weighted_reduction<T>(weights, result)) {}
+    reduction(std::type_identity<T> /*element*/, const detail::rank_weights& weights, detail::result_type result,
+              wire_format format)
+        : host_reduction(detail::weighted_reduction<T>(weights, result)) {
+      use_wire(std::same_as<T, float> ? format : wire_format{});
+    }
   };
 
   // A host call is complete when it returns, so there is nothing to order.
@@ -119,6 +126,14 @@ public:
   void reduce_scatter(const detail::call& call, const sequence& input, const sequence& output, const reduction& how,
                       const detail::partition& slices) const {
     group_->reduce(call, {input, output, how, slices, {}, true});
+  }
+
+  /// In a group that spans hosts. Each rank gets any part of the result that it wants, so hosts can have copies.
+  void reduce_part(const detail::call& call, const sequence& input, const sequence& output, const reduction& how,
+                   detail::index_range wanted) const {
+    const detail::partition slices(input.size(), size(), detail::cache_line);
+    group_->reduce(
+        call, {.input = input, .output = output, .reduction = how, .slices = slices, .scatters = true, .kept = wanted});
   }
 
   void gather(const detail::call& call, const sequence& input, const sequence& output, const detail::partition& slices,

@@ -2,13 +2,15 @@
 
 #include <allsync/engine/call.hpp>
 #include <allsync/engine/disagreement.hpp>
-#include <allsync/engine/host/library_memory.hpp>
-#include <allsync/engine/host/message_path.hpp>
+#include <allsync/engine/host/failure_text.hpp>
+#include <allsync/engine/host/family.hpp>
 #include <allsync/engine/host/shared_path.hpp>
+#include <allsync/engine/host/transport.hpp>
 #include <allsync/engine/timeout.hpp>
 #include <allsync/tensor/error.hpp>
 #include <allsync/tensor/text.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <concepts>
 #include <cstddef>
@@ -23,22 +25,6 @@
 #include <vector>
 
 namespace allsync::host {
-
-/// What one rank's groups have in common: its world and all that was split from it.
-struct family {
-  std::shared_ptr<segment_source> segments; ///< Null where shared memory is turned off.
-  std::vector<int> hosts;                   ///< For each rank of the world, the first rank on its host.
-  bool may_spin = true;
-  std::shared_ptr<std::atomic<bool>> has_spent_group = std::make_shared<std::atomic<bool>>(false);
-  std::shared_ptr<library_memory> library = std::make_shared<library_memory>();
-};
-
-/// Who is in a group, and what errors call it.
-struct membership {
-  std::string name;
-  std::vector<int> ranks; ///< Of the world, ascending. Messages name ranks this way.
-  int rank;               ///< This rank's index in `ranks`.
-};
 
 /// Runs `work` and returns the text of what it throws, or nothing. The loss of a peer is passed on instead, since the
 /// ranks can then no longer tell each other.
@@ -60,31 +46,43 @@ std::string complaint_from(Work work) {
 
 /// One rank's end of a group: it runs checked collectives on host memory, and turns whatever goes wrong into an error
 /// that names the call, the group and the ranks. Every engine has one behind each communicator.
-class group : public std::enable_shared_from_this<group> {
+class group final : public std::enable_shared_from_this<group>, public detail::lookout {
 public:
-  /// Meets in `board_memory` if there is any, and otherwise by `messages`.
+  /// `board_memory` is for the members on this host. Without any, or with members elsewhere, they need `messages`.
   group(std::shared_ptr<family> relatives, membership members, std::shared_ptr<detail::timeout_setting> timeout,
         std::unique_ptr<transport> messages, std::shared_ptr<segment> board_memory)
       : family_(std::move(relatives)), members_(std::move(members)), timeout_(std::move(timeout)),
         messages_(std::move(messages)) {
     meet_in(std::move(board_memory));
   }
+  group(const group&) = delete;
+  group& operator=(const group&) = delete;
+  ~group() = default;
 
   void meet_in(std::shared_ptr<segment> board_memory) {
-    shares_memory_ = board_memory != nullptr;
-    if (shares_memory_) {
-      path_ = std::make_unique<shared_path>(std::move(board_memory), rank(), size(), *timeout_, family_->may_spin,
-                                            messages_.get(), *family_->library);
+    has_board_ = board_memory != nullptr;
+    needs_messages_ = !has_board_ || spans_hosts();
+    if (needs_messages_) {
+      path_ = family_->connect(*this, std::move(board_memory));
     } else {
-      path_ = std::make_unique<message_path>(*messages_, rank(), size(), *timeout_);
+      path_ = std::make_unique<shared_path>(std::move(board_memory), rank(), size(), *this, *family_->library);
     }
   }
+
+  void set_id(std::uint64_t id) { members_.id = id; }
+  /// The same on all ranks at any one call, and never the same twice.
+  std::uint64_t fresh_id() const { return detail::mix(members_.id, calls_) | 1; }
 
   int rank() const { return members_.rank; }
   int size() const { return static_cast<int>(members_.ranks.size()); }
   const membership& members() const { return members_; }
   int host_of(int member) const { return family_->hosts[members_.ranks[member]]; }
-  bool shares_memory() const { return shares_memory_; }
+  bool spans_hosts() const {
+    return std::any_of(members_.ranks.begin(), members_.ranks.end(),
+                       [&](int member) { return family_->hosts[member] != host_of(0); });
+  }
+  bool has_board() const { return has_board_; }
+  const char* path_name(bool is_library_memory) const { return path_->name(is_library_memory); }
   const std::shared_ptr<family>& relatives() const { return family_; }
   const std::shared_ptr<detail::timeout_setting>& timeout() const { return timeout_; }
   transport* messages() const { return messages_.get(); }
@@ -153,11 +151,20 @@ public:
   }
 
   /// The ranks of the world that are known to have died or failed. Any thread may ask.
-  std::vector<int> failed_ranks() const { return in_world(path_->failed_ranks()); }
+  std::vector<int> failed_ranks() const { return in_world(path_->losses().ranks); }
+
+  /// The lines that end an error. Any thread may ask.
+  [[gnu::cold]] std::string last_calls() const {
+    std::vector<std::string> histories;
+    for (const int member : members_.ranks) {
+      histories.push_back(family_->record->last_calls_of(member));
+    }
+    return list_last_calls(members_.ranks, histories);
+  }
 
   /// Tells the peers and the engine that this rank is lost to the group. Any thread may do so.
   void announce_failure(const char* reason) {
-    path_->announce_failure();
+    path_->announce_failure(reason);
     if (messages_) {
       messages_->abandon(reason);
     }
@@ -186,6 +193,26 @@ public:
   }
 
 private:
+  const detail::timeout_setting& time_limit() const override { return *timeout_; }
+  bool may_spin() const override { return family_->may_spin; }
+
+  void make_progress() override {
+    if (messages_) {
+      messages_->make_progress();
+    }
+  }
+
+  [[gnu::cold]] void look_around() override {
+    if (is_watched_) {
+      detail::trace_file::instance().flush(); // a job that hangs may be killed
+    }
+    family_->record->listen(members_);
+    // The rank that this one waits for may in turn be waiting for a dead neighbour of ours.
+    if (detail::wait_failure lost = needs_messages_ ? path_->losses() : detail::wait_failure{}; !lost.ranks.empty()) {
+      throw std::move(lost);
+    }
+  }
+
   std::vector<int> in_world(std::vector<int> ranks) const {
     for (int& member : ranks) {
       member = members_.ranks[member];
@@ -197,15 +224,25 @@ private:
   void run(const detail::call& call, Algorithm algorithm) {
     bool agreed = false;
     guard(call, [&] {
+      const std::uint64_t digest = call.digest();
+      const journal& history = family_->record->own();
+      history.begin(call, digest, ++calls_, members_);
+      const std::unique_ptr<detail::call_watch> watch = is_watched_ ? start_watch(call) : nullptr;
       if (call.refusal == nullptr) [[likely]] {
-        agreed = algorithm(ticket{call.digest(), call.is_checked});
+        agreed = algorithm(ticket{digest, call.is_checked});
       } else {
         path_->agree({detail::call::refused});
       }
+      history.end();
     });
     if (!agreed) [[unlikely]] {
       explain_mismatch(call);
     }
+  }
+
+  [[gnu::cold]] std::unique_ptr<detail::call_watch> start_watch(const detail::call& call) const {
+    return std::make_unique<detail::call_watch>(call.name.text, call_record(call, calls_, members_).describe(),
+                                                members_.ranks, members_.ranks[rank()]);
   }
 
   bool share_bytes(ticket entry, const void* mine, std::size_t bytes, void* all) {
@@ -237,8 +274,13 @@ private:
 
   [[noreturn, gnu::cold]] void explain_mismatch(const detail::call& call) {
     std::vector<std::string> calls;
-    guard(call, [&] { share_text({detail::call::refused}, detail::spell_out(call), calls); });
-    throw mismatch_error(context(call) + detail::explain_disagreement(members_.ranks, calls));
+    std::vector<std::string> histories;
+    guard(call, [&] {
+      share_text({detail::call::refused}, detail::spell_out(call), calls);
+      share_text({detail::call::refused}, family_->record->own().read().describe(), histories);
+    });
+    throw mismatch_error(context(call) + detail::explain_disagreement(members_.ranks, calls) +
+                         list_last_calls(members_.ranks, histories));
   }
 
   [[noreturn, gnu::cold]] void refuse_entry(const detail::call& call) {
@@ -249,44 +291,39 @@ private:
                 "another call on this communicator is under way; give each thread a communicator of its own");
   }
 
-  [[gnu::cold]] std::string explain(const detail::wait_failure& failure) const {
-    using cause = detail::wait_failure::cause;
-    const std::vector<int> ranks = in_world(failure.ranks);
-    const std::string who = ranks.empty() ? "a peer" : detail::name_ranks(ranks);
-    if (detail::task::is_current_cancelled()) {
-      return "it was dropped before it had finished; wait for a request or a step before destroying it";
-    }
-    if (failure.why == cause::timeout) {
-      const auto milliseconds = static_cast<long long>(timeout_->get().count() * 1000);
-      return detail::text({"timed out after ", milliseconds, " ms, waiting for ", who});
-    }
-    return who + (failure.why == cause::peer_gone ? " died, failed or left without making this call"
-                                                  : " gave up waiting for this rank");
-  }
-
   /// Called while an exception is being handled. The group stays busy for good, so later calls fail at once.
   [[noreturn, gnu::cold]] void fail(const detail::call& call) {
     std::string reason = context(call);
-    std::exception_ptr thrown = std::current_exception();
-    bool is_timeout = false;
+    std::exception_ptr foreign = std::current_exception();
+    detail::wait_failure waited{detail::wait_failure::cause::peer_gone};
     try {
       throw;
     } catch (const detail::wait_failure& failure) {
-      reason += explain(failure);
-      is_timeout = failure.why == detail::wait_failure::cause::timeout;
-      thrown =
-          is_timeout ? std::make_exception_ptr(timeout_error(reason)) : std::make_exception_ptr(peer_error(reason));
+      waited = {failure.why, in_world(failure.ranks), failure.first_error};
+      reason += explain(waited, timeout_->get());
+      foreign = nullptr;
     } catch (const std::exception& other) {
       reason += other.what();
     } catch (...) {
       reason += "an exception interrupted it";
     }
-    const std::string later = "allsync: this communicator is spent by an earlier error: " + reason;
-    failure_ = is_timeout ? std::make_exception_ptr(timeout_error(later)) : std::make_exception_ptr(peer_error(later));
+    const auto as_error = [&](const std::string& message) {
+      return waited.why == detail::wait_failure::cause::timeout ? std::make_exception_ptr(timeout_error(message))
+                                                                : std::make_exception_ptr(peer_error(message));
+    };
+    failure_ = as_error("allsync: this communicator is spent by an earlier error: " + reason);
     family_->has_spent_group->store(true);
     is_spent_.store(true, std::memory_order_release);
+
+    const std::string& first_error = waited.first_error.empty() ? reason : waited.first_error;
+    path_->announce_failure(first_error);
+    family_->record->report_failure(members_, waited.ranks, first_error);
     announce_failure(reason.c_str());
-    std::rethrow_exception(thrown);
+    reason += last_calls();
+    if (is_watched_) {
+      detail::trace_file::instance().flush();
+    }
+    std::rethrow_exception(foreign ? foreign : as_error(reason));
   }
 
   std::shared_ptr<family> family_;
@@ -294,7 +331,10 @@ private:
   std::shared_ptr<detail::timeout_setting> timeout_;
   std::unique_ptr<transport> messages_;
   std::unique_ptr<path> path_;
-  bool shares_memory_ = false;
+  bool has_board_ = false;
+  bool needs_messages_ = false;
+  bool is_watched_ = detail::settings::get().watches_calls();
+  std::uint64_t calls_ = 0;
   std::atomic<bool> is_busy_{false};
   std::atomic<bool> is_spent_{false};
   std::exception_ptr failure_;

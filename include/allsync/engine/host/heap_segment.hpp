@@ -45,4 +45,13 @@ private:
   std::shared_ptr<std::byte> memory_;
 };
 
+/// Zeroed.
+[[gnu::cold]] inline std::shared_ptr<segment> make_heap_segment(std::size_t bytes) {
+  auto memory = std::make_shared<heap_segment>(1, bytes);
+  if (!memory->claim(0, bytes)) {
+    throw std::bad_alloc();
+  }
+  return memory;
+}
+
 } // namespace allsync::host

@@ -1,169 +1,143 @@
 #pragma once
 
+#include <allsync/engine/host/errands.hpp>
+#include <allsync/engine/host/note_exchange.hpp>
 #include <allsync/engine/host/path.hpp>
 #include <allsync/engine/host/slice_reducer.hpp>
-#include <allsync/engine/host/transport.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <vector>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
 
 namespace allsync::host {
 
-/// The algorithms for ranks that share no memory. The transport only moves bytes: the arithmetic is ours, in rank
-/// order, so the results have the same bits as in shared memory.
+/// The algorithms for a group whose ranks do not all share memory. The transport only moves bytes: the arithmetic is
+/// ours. Small tensors travel whole, as notes, and the rest goes by the relay.
 class message_path final : public path {
 public:
-  message_path(transport& messages, int rank, int size, const detail::timeout_setting& timeout)
-      : messages_(&messages), rank_(rank), size_(size), timeout_(&timeout), reducer_(rank, size), offsets_(size),
-        theirs_(size), mine_(size) {}
+  static constexpr std::size_t envelope_bytes = 64;
 
-  bool agree(ticket call) override { return call.is_checked || meet(call); }
+  message_path(transport& messages, islands layout, int rank, std::shared_ptr<segment> memory, detail::lookout& watch)
+      : rank_(rank), size_(layout.ranks()), watch_(&watch), here_(std::move(layout), rank, std::move(memory), watch),
+        post_(messages, watch), notes_(here_, post_), relay_(here_, post_), reducer_(rank, size_), kit_(here_) {}
+
+  const char* name(bool /*is_library_memory*/) const override {
+    return here_.layout().are_single() ? "messages" : "shared memory within hosts, messages between them";
+  }
+  void announce_failure(std::string_view reason) override { here_.announce_failure(reason); }
+  detail::wait_failure losses() const override { return here_.losses(); }
+
+  bool agree(ticket call) override { return call.is_checked || exchange_envelopes(call); }
 
   bool broadcast(ticket call, const sequence& data, int root) override {
-    const detail::index_range all{0, data.size()};
-    if (data.bytes() <= inline_bytes) {
-      data.read(all, own_note());
-      const bool agreed = meet(call);
-      data.write(agreed ? all : detail::index_range{}, note_of(root));
-      return agreed;
+    if (is_small(data.bytes(), false)) {
+      const detail::index_range all{0, data.size()};
+      return share(call, data, all, data.bytes(),
+                   [&](auto note_of) { data.write(rank_ != root ? all : detail::index_range{}, note_of(root)); });
     }
-    if (!agree(call)) {
-      return false;
-    }
-    const std::size_t length = transport::buffer_bytes / data.element_size();
-    for (std::size_t index = 0; index * length < all.count; ++index) {
-      const detail::index_range part = all.chunk(index, length);
-      data.read(rank_ == root ? part : detail::index_range{}, messages_->outbox());
-      messages_->broadcast(part.count * data.element_size(), root, *timeout_);
-      data.write(rank_ != root ? part : detail::index_range{}, messages_->outbox());
-    }
-    return true;
+    return run(call, relay_, broadcasting(data, root, here_));
   }
 
   bool reduce(ticket call, const reduce_job& job) override {
-    const std::size_t width = job.input.element_size();
-    if (job.input.bytes() <= inline_bytes && !job.updates) {
-      job.input.read({0, job.input.size()}, own_note());
-      const bool agreed = meet(call);
-      if (agreed) {
-        reducer_.reduce_alone(job, [&](int peer) { return note_of(peer); });
-      }
-      return agreed;
+    const detail::algebra& rules = job.reduction.rules();
+    const bool swaps = job.receivers.is_everyone() && !job.scatters && !rules.wire;
+    if (is_small(job.input.bytes(), swaps) && !job.updates && !job.kept) {
+      return share(call, job.input, {0, job.input.size()}, job.input.bytes(),
+                   [&](auto note_of) { reducer_.reduce_alone(job, note_of); });
     }
-    if (!agree(call)) {
-      return false;
+    if (!rules.wire && (here_.layout().are_single() || rules.regroups)) {
+      return run(call, relay_, reducing(job, here_));
     }
-    const std::size_t length = cell_bytes() / width;
-    reducer_.stage(job, {0, length}, messages_->outbox());
-    for (std::size_t index = 0; index * length < job.slices.longest(); ++index) {
-      reduce_chunk(job, {index, length});
-      reducer_.collect_and_stage(job, {index, length}, 1, messages_->outbox());
+    if (rules.is_weighted_sum() && !(job.updates && detail::is_half(job.input.type()))) {
+      return run(call, relay_, summing(job, here_, kit_));
     }
-    return true;
+    // An exact integer mean, or a user's op, which is applied in rank order: every rank's values go to the owners.
+    if (!flat_) {
+      flat_.emplace(size_, rank_, post_, *watch_);
+    }
+    return run(call, flat_->carrier, reducing(job, flat_->here));
   }
 
   bool gather(ticket call, const gather_job& job) override {
-    const std::size_t width = job.input.element_size();
-    const std::size_t longest = job.slices.longest();
-    const detail::index_range own = job.source(rank_);
-    if (longest * width <= inline_bytes) {
-      job.input.read(own, own_note());
-      const bool agreed = meet(call);
-      if (agreed) {
-        unload(job, {0, longest}, note_of(0), envelope_bytes);
-      }
-      return agreed;
+    const std::size_t bytes = job.slices.longest() * job.input.element_size();
+    if (is_small(bytes, false) || (job.receivers.is_everyone() && bytes * size_ <= board::page_bytes / 2)) {
+      return share(call, job.input, job.source(rank_), bytes, [&](auto note_of) {
+        for (int peer = 0; peer < size_; ++peer) {
+          job.output.write(job.stores(rank_, peer) ? job.slices[peer] : detail::index_range{}, note_of(peer));
+        }
+      });
     }
-    if (!agree(call)) {
-      return false;
-    }
-    const std::size_t length = cell_bytes() / width;
-    for (std::size_t index = 0; index * length < longest; ++index) {
-      const std::size_t cell = std::min(length, longest - index * length) * width;
-      job.input.read(own.chunk(index, length), messages_->outbox());
-      if (job.receivers.is_everyone()) {
-        messages_->allgather(cell, *timeout_);
-      } else {
-        gather_to(job.receivers.receiver, cell);
-      }
-      unload(job, {index, length}, messages_->inbox(), cell);
-    }
-    return true;
+    return run(call, relay_, gathering(job, rank_));
   }
 
 private:
-  /// Every call starts with one envelope from each rank: the digest and a note, which holds the data of a tiny call.
-  static constexpr std::size_t envelope_bytes = 64;
+  /// An envelope holds the call's digest, and the data of a tiny call.
   static constexpr std::size_t inline_bytes = envelope_bytes - sizeof(std::uint64_t);
+  static constexpr std::uint64_t envelope_stamp = detail::digest_of("envelope");
 
-  std::byte* own_note() const { return messages_->outbox() + sizeof(std::uint64_t); }
-  std::byte* note_of(int rank) const { return messages_->inbox() + rank * envelope_bytes + sizeof(std::uint64_t); }
-  std::size_t cell_bytes() const { return transport::buffer_bytes / size_ / detail::cache_line * detail::cache_line; }
+  /// The same ranks, each an island.
+  struct flat_relay {
+    flat_relay(int size, int rank, courier& post, detail::lookout& watch)
+        : here(islands(ranks_below(size)), rank, nullptr, watch), carrier(here, post) {}
+    neighbourhood here;
+    relay carrier;
+  };
 
-  bool meet(ticket call) {
-    std::memcpy(messages_->outbox(), &call.digest, sizeof call.digest);
-    messages_->allgather(envelope_bytes, *timeout_);
+  /// Whether one hop less is worth sending everything to everyone. Two ranks that `swap` send no more that way.
+  bool is_small(std::size_t bytes, bool swaps) const {
+    return bytes <= inline_bytes || bytes * size_ <= (swaps && size_ == 2 ? 120U : 8U) << 10;
+  }
+
+  bool exchange_envelopes(ticket call) {
+    std::memcpy(notes_.own(), &call.digest, sizeof call.digest);
+    notes_.run(envelope_stamp, envelope_bytes);
     bool agreed = true;
     for (int peer = 0; peer < size_; ++peer) {
-      agreed = agreed && std::memcmp(messages_->inbox() + peer * envelope_bytes, &call.digest, sizeof call.digest) == 0;
+      agreed = agreed && std::memcmp(notes_.of(peer), &call.digest, sizeof call.digest) == 0;
     }
     return agreed;
   }
 
-  /// The cells travel to their owners, and come back holding the results.
-  void reduce_chunk(const reduce_job& job, slice_reducer::chunk part) {
-    const std::size_t width = job.input.element_size();
-    const auto bytes_of = [&](int owner) {
-      return static_cast<int>(job.slices[owner].chunk(part.index, part.length).count * width);
-    };
-    for (int peer = 0; peer < size_; ++peer) {
-      offsets_[peer] = static_cast<int>(slice_reducer::cell_index(rank_, peer) * part.length * width);
-      theirs_[peer] = peer == rank_ ? 0 : bytes_of(peer);
-      mine_[peer] = peer == rank_ ? 0 : bytes_of(rank_);
+  /// Gives every rank each one's `range` of `data`, which is at most `bytes` long, and calls `use(note_of)`.
+  template <class Use>
+  bool share(ticket call, const sequence& data, detail::index_range range, std::size_t bytes, Use use) {
+    const bool is_inline = bytes <= inline_bytes;
+    if (!is_inline && !agree(call)) {
+      return false;
     }
-    const transport::parcels row{messages_->outbox(), theirs_, offsets_};
-    const transport::parcels cells{messages_->inbox(), mine_, offsets_};
-    messages_->all_to_all(row, cells, *timeout_);
-    reducer_.reduce(job, job.slices[rank_].chunk(part.index, part.length),
-                    [&](int peer) { return cells.buffer + offsets_[peer]; });
-    if (!job.scatters) {
-      for (int peer = 0; peer < size_; ++peer) {
-        theirs_[peer] = job.collects(rank_) ? theirs_[peer] : 0;
-        mine_[peer] = job.collects(peer) ? mine_[peer] : 0;
-      }
-      messages_->all_to_all(cells, row, *timeout_);
+    const std::size_t skipped = is_inline ? sizeof call.digest : 0;
+    data.read(range, notes_.own() + skipped);
+    if (!is_inline) {
+      notes_.run(detail::mix(call.digest, bytes), bytes);
+    } else if (!exchange_envelopes(call)) {
+      return false;
     }
+    use([&](int rank) { return notes_.of(rank) + skipped; });
+    return true;
   }
 
-  void gather_to(int root, std::size_t cell) {
-    for (int peer = 0; peer < size_; ++peer) {
-      offsets_[peer] = static_cast<int>(peer * cell);
-      mine_[peer] = peer == root ? static_cast<int>(cell) : 0;
-      theirs_[peer] = rank_ == root ? static_cast<int>(cell) : 0;
+  bool run(ticket call, relay& carrier, errand&& work) {
+    const bool agreed = agree(call);
+    if (agreed) {
+      carrier.run(call.digest, work);
     }
-    const std::vector<int> from_start(size_);
-    messages_->all_to_all({messages_->outbox(), mine_, from_start}, {messages_->inbox(), theirs_, offsets_}, *timeout_);
+    return agreed;
   }
 
-  void unload(const gather_job& job, slice_reducer::chunk part, const std::byte* cells, std::size_t stride) const {
-    for (int peer = 0; peer < size_; ++peer) {
-      if (job.stores(rank_, peer)) {
-        job.output.write(job.slices[peer].chunk(part.index, part.length), cells + peer * stride);
-      }
-    }
-  }
-
-  transport* messages_;
   int rank_;
   int size_;
-  const detail::timeout_setting* timeout_;
+  detail::lookout* watch_;
+  neighbourhood here_;
+  courier post_;
+  note_exchange notes_;
+  relay relay_;
+  std::optional<flat_relay> flat_;
   slice_reducer reducer_;
-  std::vector<int> offsets_;
-  std::vector<int> theirs_; ///< Bytes of each peer's slice in the chunk at hand.
-  std::vector<int> mine_;   ///< Bytes of this rank's slice, for each peer.
+  summing::tools kit_;
 };
 
 } // namespace allsync::host

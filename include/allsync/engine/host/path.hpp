@@ -2,10 +2,12 @@
 
 #include <allsync/engine/host/sequence.hpp>
 #include <allsync/engine/partition.hpp>
+#include <allsync/engine/waiter.hpp>
 #include <allsync/ops/host_kernel.hpp>
 
 #include <cstdint>
-#include <vector>
+#include <optional>
+#include <string_view>
 
 namespace allsync::host {
 
@@ -27,6 +29,8 @@ struct reduce_job {
   /// The reduction updates the output, with state that only a slice's owner has: this rank's target is the last, and
   /// holds the old values. Input and output have the same width.
   bool updates = false;
+  /// With `scatters`, in a group that spans hosts: the part of the result that `output` holds, in place of a slice.
+  std::optional<detail::index_range> kept{};
 
   /// Whether `rank` stores its own slice's result.
   bool keeps(int rank) const { return receivers.includes(rank); }
@@ -57,14 +61,17 @@ public:
   path& operator=(const path&) = delete;
   virtual ~path() = default;
 
+  /// For the printed plan.
+  virtual const char* name(bool is_library_memory) const = 0;
+
   virtual bool agree(ticket call) = 0;
   virtual bool broadcast(ticket call, const sequence& data, int root) = 0;
   virtual bool reduce(ticket call, const reduce_job& job) = 0;
   virtual bool gather(ticket call, const gather_job& job) = 0;
 
   // Where ranks can learn of each other's fate outside a call. Any thread may use these.
-  virtual void announce_failure() {}
-  virtual std::vector<int> failed_ranks() const { return {}; }
+  virtual void announce_failure(std::string_view reason) = 0;
+  virtual detail::wait_failure losses() const = 0;
 };
 
 } // namespace allsync::host

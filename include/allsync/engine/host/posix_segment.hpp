@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -22,7 +23,8 @@ namespace allsync::host {
 class posix_segment final : public segment {
 public:
   /// Takes over `file`. `data()` is null if it cannot be mapped.
-  posix_segment(std::uint64_t token, std::size_t bytes, int file) : segment(token, bytes), file_(file) {
+  posix_segment(const segment_address& address, std::size_t bytes, int file)
+      : segment(address.token, bytes), address_(address), file_(file) {
     if (void* mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0); mapped != MAP_FAILED) {
       data_ = static_cast<std::byte*>(mapped);
     }
@@ -38,6 +40,7 @@ public:
   }
 
   std::byte* data() const override { return data_; }
+  segment_address address() const override { return address_; }
 
   bool claim(std::size_t offset, std::size_t length) override {
     int status = EINTR;
@@ -72,27 +75,53 @@ private:
     return lock;
   }
 
+  segment_address address_;
   int file_;
   std::byte* data_ = nullptr;
 };
 
-/// A segment has a name only while ranks attach, when it is still empty, so a killed job leaves no memory behind.
+/// A nameless segment is reached through its creator's entry in /proc, so no kill leaves a file behind. Ranks in
+/// containers of their own cannot see that, and need a name, which lasts only while they attach to the empty file.
 class posix_segments final : public segment_source {
 public:
-  std::shared_ptr<segment> create(std::size_t bytes) override {
-    std::uint64_t token = 0;
-    return getentropy(&token, sizeof token) == 0 ? open(token | 1, bytes, O_CREAT | O_EXCL) : nullptr;
+  std::shared_ptr<segment> create(std::size_t bytes, naming how) override {
+    if (how == naming::named) {
+      std::uint64_t token = 0;
+      return getentropy(&token, sizeof token) == 0 ? open_named({token | 1}, bytes, O_CREAT | O_EXCL) : nullptr;
+    }
+    const int file = open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    struct stat facts {};
+    fstat(file, &facts);
+    return adopt({facts.st_ino, facts.st_dev, getpid(), file}, bytes, file);
   }
 
-  std::shared_ptr<segment> attach(std::uint64_t token, std::size_t bytes) override { return open(token, bytes, 0); }
-  void withdraw(std::uint64_t token) noexcept override { shm_unlink(name_of(token).c_str()); }
+  std::shared_ptr<segment> attach(const segment_address& address, std::size_t bytes) override {
+    if (address.process == 0) {
+      return open_named(address, bytes, 0);
+    }
+    // In another PID namespace this is some other process's file, which must not even be opened.
+    const std::string path = detail::text({"/proc/", address.process, "/fd/", address.file});
+    struct stat facts {};
+    const bool is_ours =
+        stat(path.c_str(), &facts) == 0 && facts.st_ino == address.token && facts.st_dev == address.device;
+    return is_ours ? adopt(address, bytes, open(path.c_str(), O_RDWR | O_CLOEXEC)) : nullptr;
+  }
+
+  void withdraw(const segment_address& address) noexcept override {
+    if (address.process == 0) {
+      shm_unlink(name_of(address).c_str());
+    }
+  }
 
 private:
-  static std::string name_of(std::uint64_t token) { return detail::text({"/allsync-", token}); }
+  static std::string name_of(const segment_address& address) { return detail::text({"/allsync-", address.token}); }
 
-  static std::shared_ptr<segment> open(std::uint64_t token, std::size_t bytes, int flags) {
-    const int file = shm_open(name_of(token).c_str(), O_RDWR | flags, S_IRUSR | S_IWUSR);
-    return file < 0 ? nullptr : std::make_shared<posix_segment>(token, bytes, file);
+  static std::shared_ptr<segment> adopt(const segment_address& address, std::size_t bytes, int file) {
+    return file < 0 ? nullptr : std::make_shared<posix_segment>(address, bytes, file);
+  }
+
+  static std::shared_ptr<segment> open_named(const segment_address& address, std::size_t bytes, int flags) {
+    return adopt(address, bytes, shm_open(name_of(address).c_str(), O_RDWR | flags, S_IRUSR | S_IWUSR));
   }
 };
 

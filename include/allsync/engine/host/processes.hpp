@@ -1,65 +1,116 @@
 #pragma once
 
+#include <allsync/engine/host/distant_witness.hpp>
 #include <allsync/engine/host/group.hpp>
+#include <allsync/engine/host/message_path.hpp>
 #include <allsync/engine/host/posix_segment.hpp>
 #include <allsync/engine/host/setup.hpp>
 
 #include <sched.h>
 
 #include <algorithm>
-#include <cstddef>
+#include <chrono>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
 // Starts a world whose ranks are processes.
 namespace allsync::host {
 
-/// Collective. Whether this host's ranks may run on as many cores as there are of them. Launchers bind ranks and
-/// containers limit them, so neither one rank's cores nor the machine's would tell.
-[[gnu::cold]] inline bool has_a_core_each(group& world, const detail::call& call) {
-  cpu_set_t cores{};
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) {
-    std::memset(&cores, 0xff, sizeof cores); // it fails where there are more cores than the set can hold
+/// What a rank tells the others at start-up.
+struct introduction {
+  std::uint64_t host_key;
+  std::int64_t time; ///< The first rank's tells this world from earlier ones.
+  cpu_set_t cores;
+};
+
+[[gnu::cold]] inline introduction introduce(std::uint64_t host_key) {
+  introduction mine{host_key, std::chrono::system_clock::now().time_since_epoch().count(), {}};
+  if (sched_getaffinity(0, sizeof mine.cores, &mine.cores) != 0) {
+    std::memset(&mine.cores, 0xff, sizeof mine.cores); // it fails where there are more cores than the set can hold
   }
-  struct named_set { // nvcc crashes on a vector of the unnamed struct
-    cpu_set_t cores;
-  };
-  std::vector<named_set> all = world.share(call, named_set{cores});
-  int neighbours = 0;
-  for (int rank = 0; rank < world.size(); ++rank) {
-    if (world.host_of(rank) == world.host_of(world.rank())) {
-      CPU_OR(&cores, &cores, &all[rank].cores);
-      ++neighbours;
-    }
-  }
-  return neighbours <= CPU_COUNT(&cores);
+  return mine;
 }
 
-/// The group of all ranks that `messages` connects. `host_key` is equal on the ranks of one host.
+/// Whether a host's ranks may run on as many cores as there are of them. Launchers bind ranks and containers limit
+/// them, so neither one rank's cores nor the machine's would tell.
+[[gnu::cold]] inline bool has_a_core_each(std::span<introduction> all, std::span<const int> neighbours) {
+  cpu_set_t cores{};
+  for (const int rank : neighbours) {
+    CPU_OR(&cores, &cores, &all[rank].cores);
+  }
+  return static_cast<int>(neighbours.size()) <= CPU_COUNT(&cores);
+}
+
+/// Each host is an island if it has a board, and otherwise each rank is.
+[[gnu::cold]] inline std::unique_ptr<path> connect_by_messages(group& team, std::shared_ptr<segment> board_memory) {
+  std::vector<int> keys = ranks_below(team.size());
+  for (int& key : keys) {
+    key = board_memory ? team.host_of(key) : key;
+  }
+  return std::make_unique<message_path>(*team.messages(), islands(keys), team.rank(), std::move(board_memory), team);
+}
+
+struct process_options {
+  std::uint64_t host_key; ///< Equal on the ranks of one host.
+  seconds timeout;
+  std::shared_ptr<segment_source> segments = std::make_shared<posix_segments>();
+};
+
+/// Collective. Lets the ranks of a host read each other's last calls, and the rest ask for them.
+[[gnu::cold]] inline std::unique_ptr<witness> make_witness(group& world, const detail::call& call,
+                                                           std::vector<int> neighbours) {
+  std::shared_ptr<segment> journals = share_segment(world, call, world.members().ranks, journal::part_bytes);
+  if (journals) {
+    journals->seal();
+  } else {
+    journals = make_heap_segment(journal::part_bytes);
+    neighbours = {world.rank()};
+  }
+  std::unique_ptr<mailbox> mail =
+      static_cast<int>(neighbours.size()) < world.size() ? world.messages()->open_mailbox() : nullptr;
+  if (mail) {
+    return std::make_unique<distant_witness>(journals, std::move(neighbours), world.rank(), std::move(mail));
+  }
+  return std::make_unique<witness>(journals, std::move(neighbours), world.rank());
+}
+
+/// The group of all ranks that `messages` connects.
 [[gnu::cold]] inline std::shared_ptr<group> start_processes(std::unique_ptr<transport> messages, int rank, int size,
-                                                            std::uint64_t host_key, bool may_share_memory,
-                                                            seconds timeout) {
-  constexpr std::size_t most_ranks = transport::buffer_bytes / detail::cache_line;
-  if (static_cast<std::size_t>(size) > most_ranks) {
+                                                            const process_options& options) {
+  constexpr int most_ranks = 32768;
+  static_assert(most_ranks * message_path::envelope_bytes <= note_exchange::most_bytes);
+  if (size > most_ranks) {
     throw error(detail::text({"allsync: a communicator has at most ", most_ranks, " ranks, and this one has ", size}));
   }
   const detail::call call{"start-up"};
-  auto relatives =
-      std::make_shared<family>(family{may_share_memory ? std::make_shared<posix_segments>() : nullptr, {}});
+  auto relatives = std::make_shared<family>(
+      family{options.segments, ranks_below(size),
+             std::make_unique<witness>(make_heap_segment(journal::part_bytes), std::vector{rank}, rank), false,
+             connect_by_messages});
   auto world =
       std::make_shared<group>(relatives, membership{"the world", ranks_below(size), rank},
-                              std::make_shared<detail::timeout_setting>(timeout), std::move(messages), nullptr);
-  const std::vector<std::uint64_t> keys = world->share(call, host_key);
-  for (const std::uint64_t key : keys) {
-    relatives->hosts.push_back(static_cast<int>(std::find(keys.begin(), keys.end(), key) - keys.begin()));
+                              std::make_shared<detail::timeout_setting>(options.timeout), std::move(messages), nullptr);
+
+  std::vector<introduction> all = world->share(call, introduce(options.host_key));
+  std::map<std::uint64_t, int> first_on;
+  std::vector<int> neighbours;
+  for (int peer = 0; peer < size; ++peer) {
+    relatives->hosts[peer] = first_on.try_emplace(all[peer].host_key, peer).first->second;
+    if (all[peer].host_key == options.host_key) {
+      neighbours.push_back(peer);
+    }
   }
-  relatives->may_spin = has_a_core_each(*world, call);
-  if (auto memory = share_segment(*world, call, world->members().ranks, board::part_bytes)) {
-    world->meet_in(std::move(memory));
-  }
+  relatives->may_spin = has_a_core_each(all, neighbours);
+  world->set_id(static_cast<std::uint64_t>(all.front().time) | 1);
+  world->fail_together(call, [&] { start_trace(rank, rank == neighbours.front()); });
+  relatives->record = make_witness(*world, call, std::move(neighbours));
+  world->meet_in(share_segment(*world, call, world->members().ranks, board::part_bytes));
+  log_start(*world);
   return world;
 }
 

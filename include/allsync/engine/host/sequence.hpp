@@ -40,7 +40,8 @@ public:
   explicit sequence(std::span<const piece> pieces) : only_(pieces.back()), pieces_(pieces) {}
 
   std::size_t size() const { return only_.end; }
-  std::size_t element_size() const { return size_of(only_.tensor.type); }
+  dtype type() const { return only_.tensor.type; }
+  std::size_t element_size() const { return size_of(type()); }
   std::size_t bytes() const { return size() * element_size(); }
 
   /// The first element if all of them lie in one block, or else null.

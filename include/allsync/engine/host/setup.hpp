@@ -2,74 +2,45 @@
 
 #include <allsync/engine/host/group.hpp>
 #include <allsync/engine/host/heap_segment.hpp>
+#include <allsync/engine/host/share_segment.hpp>
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
 #include <memory>
-#include <numeric>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-// The collective steps that make groups and shared memory.
+// The collective steps that make groups and allocate.
 namespace allsync::host {
 
-inline std::vector<int> ranks_below(int size) {
-  std::vector<int> ranks(size);
-  std::iota(ranks.begin(), ranks.end(), 0);
-  return ranks;
-}
-
-[[gnu::cold]] inline void warn_of_short_memory(std::size_t bytes) {
-  static std::atomic<bool> has_warned{false};
-  if (!has_warned.exchange(true)) {
-    std::fprintf(stderr,
-                 "allsync: warning: could not get %zu KiB of shared memory, so a slower path is used. Make /dev/shm "
-                 "larger (docker run --shm-size=8g, or --ipc=host).\n",
-                 bytes >> 10);
-  }
-}
-
-/// Collective over `parent`. Each rank names its own `team`, as ranks of `parent`, and gets a segment with `part_bytes`
-/// for each member. A team gets it on all its ranks or on none; so does an empty team, or one that spans hosts.
-[[gnu::cold]] inline std::shared_ptr<segment> share_segment(group& parent, const detail::call& call,
-                                                            std::span<const int> team, std::size_t part_bytes) {
-  segment_source* source = parent.relatives()->segments.get();
-  const auto on_this_host = [&](int member) { return parent.host_of(member) == parent.host_of(parent.rank()); };
-  const bool is_wanted = source != nullptr && !team.empty() && std::all_of(team.begin(), team.end(), on_this_host);
-  const bool leads = is_wanted && team.front() == parent.rank();
-  const std::size_t bytes = part_bytes * team.size();
-
-  parent.agree(call); // so that a segment has a name for moments, and not while a late rank is awaited
-  std::shared_ptr<segment> memory = leads ? source->create(bytes) : nullptr;
-  {
-    const auto withdraw = [&](std::shared_ptr<segment>* held) {
-      if (*held) {
-        source->withdraw((*held)->token());
-      }
-    };
-    const std::unique_ptr<std::shared_ptr<segment>, decltype(withdraw)> name(&memory, withdraw);
-    const std::vector<std::uint64_t> tokens = parent.share(call, memory ? memory->token() : 0);
-    if (is_wanted && !leads && tokens[team.front()] != 0) {
-      memory = source->attach(tokens[team.front()], bytes);
+/// Called for each rank as its world starts. One rank on each host `leads`.
+[[gnu::cold]] inline void start_trace(int rank, bool leads) {
+  if (!detail::settings::get().trace_file.empty()) {
+    if (leads) {
+      detail::trace_file::instance().begin();
     }
-    parent.agree(call);
+    detail::trace_file::instance().add_row(rank);
   }
-  const auto index = static_cast<std::size_t>(std::find(team.begin(), team.end(), parent.rank()) - team.begin());
-  const char is_claimed = memory && memory->claim(index * part_bytes, part_bytes) ? 1 : 0;
-  const std::vector<char> claims = parent.share(call, is_claimed);
-  if (std::all_of(team.begin(), team.end(), [&](int member) { return claims[member] != 0; })) {
-    return memory;
+}
+
+[[gnu::cold]] inline void log_start(const group& team) {
+  if (const membership& members = team.members();
+      detail::settings::get().log != detail::log_level::off && members.rank == 0) {
+    std::vector<std::string> hosts;
+    for (int member = 0; member < team.size(); ++member) {
+      hosts.push_back(detail::text({team.host_of(member)}));
+    }
+    const std::vector<std::string_view> views(hosts.begin(), hosts.end());
+    detail::log_line(members.ranks.front(),
+                     detail::text({detail::printable(members.name), ": ",
+                                   detail::who_has_what(members.ranks, views, " on host ", " on host "),
+                                   "; path: ", team.path_name(false),
+                                   team.relatives()->may_spin ? "" : "; this host has fewer cores than ranks"}));
   }
-  if (leads && parent.messages() != nullptr) {
-    warn_of_short_memory(bytes);
-  }
-  return nullptr;
 }
 
 /// Collective. Ranks of equal color form a group, in their present order; a negative color gets null.
@@ -77,7 +48,7 @@ inline std::vector<int> ranks_below(int size) {
   const detail::call call{"split"};
   const std::vector<int> colors = parent.share(call, color);
   std::vector<int> team;
-  membership members{std::string(name), {}, 0};
+  membership members{std::string(name), {}, 0, parent.fresh_id()};
   for (int member = 0; member < parent.size() && color >= 0; ++member) {
     if (colors[member] == color) {
       members.rank += member < parent.rank() ? 1 : 0;
@@ -96,24 +67,18 @@ inline std::vector<int> ranks_below(int size) {
   if (!memory && !messages) {
     throw error(parent.context(call) + "out of memory");
   }
-  return std::make_shared<group>(parent.relatives(), std::move(members),
-                                 std::make_shared<detail::timeout_setting>(parent.timeout()), std::move(messages),
-                                 std::move(memory));
-}
-
-[[gnu::cold]] inline std::shared_ptr<segment> make_heap_board(int ranks) {
-  auto memory = std::make_shared<heap_segment>(1, board::part_bytes * ranks);
-  if (!memory->claim(0, memory->bytes())) {
-    throw std::bad_alloc();
-  }
-  return memory;
+  auto part = std::make_shared<group>(parent.relatives(), std::move(members),
+                                      std::make_shared<detail::timeout_setting>(parent.timeout()), std::move(messages),
+                                      std::move(memory));
+  log_start(*part);
+  return part;
 }
 
 /// The group of this rank alone. It needs no other rank.
 [[gnu::cold]] inline std::shared_ptr<group> split_off_self(const group& parent) {
   return std::make_shared<group>(
-      parent.relatives(), membership{"a group of one", {parent.members().ranks[parent.rank()]}, 0},
-      std::make_shared<detail::timeout_setting>(parent.timeout()), nullptr, make_heap_board(1));
+      parent.relatives(), membership{"a group of one", {parent.members().ranks[parent.rank()]}, 0, 2},
+      std::make_shared<detail::timeout_setting>(parent.timeout()), nullptr, make_heap_segment(board::part_bytes));
 }
 
 /// Zeroed memory of this rank's own, or null if there is too little.
@@ -125,13 +90,13 @@ inline std::shared_ptr<std::byte> try_allocate_zeroed(std::size_t bytes) {
   return memory;
 }
 
-/// Collective. Zeroed memory that the group's ranks reach directly, or ordinary memory where they cannot.
+/// Collective. Zeroed memory that the group's ranks on a host reach directly, or ordinary memory where they cannot.
 [[gnu::cold]] inline std::shared_ptr<std::byte> allocate(group& team, const detail::call& call, std::size_t bytes) {
-  if (team.shares_memory() && team.size() > 1) {
+  if (team.has_board() && team.size() > 1) {
     const std::size_t part_bytes = detail::round_up(std::max<std::size_t>(bytes, 1), page_size);
     if (auto memory = share_segment(team, call, ranks_below(team.size()), part_bytes)) {
       memory->seal();
-      return team.relatives()->library->adopt(std::move(memory), team.rank() * part_bytes);
+      return team.relatives()->library->adopt(std::move(memory), team.local_rank() * part_bytes);
     }
   }
   auto memory = try_allocate_zeroed(bytes);

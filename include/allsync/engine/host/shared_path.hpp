@@ -22,14 +22,17 @@ namespace allsync::host {
 /// memory: it is staged through the board in cache-sized chunks. The library's memory is used where it lies.
 class shared_path final : public path {
 public:
-  shared_path(std::shared_ptr<segment> memory, int rank, int size, const detail::timeout_setting& timeout,
-              bool may_spin, transport* messages, const library_memory& library)
-      : board_(std::move(memory), rank, size, timeout, may_spin, messages), rank_(rank), size_(size),
+  shared_path(std::shared_ptr<segment> memory, int rank, int size, detail::lookout& watch,
+              const library_memory& library)
+      : board_(std::move(memory), ranks_below(size), rank, watch, board::traffic::none), rank_(rank), size_(size),
         library_(&library), reducer_(rank, size),
         in_place_{std::vector<std::byte*>(size), std::vector<std::byte*>(size)} {}
 
-  void announce_failure() override { board_.announce_failure(); }
-  std::vector<int> failed_ranks() const override { return board_.failed_ranks(); }
+  const char* name(bool is_library_memory) const override {
+    return is_library_memory ? "shared memory, in place" : "shared memory, staged";
+  }
+  void announce_failure(std::string_view reason) override { board_.announce_failure(reason); }
+  detail::wait_failure losses() const override { return board_.losses(); }
 
   bool agree(ticket call) override { return board_.meet(call.digest); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <allsync/engine/timeout.hpp>
+#include <allsync/engine/waiter.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -8,40 +8,52 @@
 
 namespace allsync::host {
 
+/// Letters of one size between the ranks of a world, outside any call. Neither function waits.
+class mailbox {
+public:
+  mailbox() = default;
+  mailbox(const mailbox&) = delete;
+  mailbox& operator=(const mailbox&) = delete;
+  virtual ~mailbox() = default;
+
+  virtual void send(int rank, std::span<const std::byte> letter) = 0;
+  virtual bool receive(std::span<std::byte> letter) = 0;
+};
+
 /// Messages between the ranks of a group, for those that share no memory. MPI or NCCL carries them.
 ///
-/// Only the transport's own buffers travel: a transfer that timed out cannot be cancelled, and must not be able to
-/// write to a user's memory afterwards. A wait that runs out throws `detail::wait_failure`.
+/// Only the transport's own buffer travels: a transfer that timed out cannot be cancelled, and must not be able to
+/// write to a user's memory afterwards. A wait that cannot end well throws `detail::wait_failure`.
 class transport {
 public:
-  static constexpr std::size_t buffer_bytes = std::size_t{2} << 20;
+  static constexpr std::size_t buffer_bytes = std::size_t{6} << 20;
+  /// How many exchanges can be under way at once.
+  static constexpr int lanes = 6;
+
+  struct message {
+    int peer;
+    std::span<std::byte> bytes;
+  };
 
   transport() = default;
   transport(const transport&) = delete;
   transport& operator=(const transport&) = delete;
   virtual ~transport() = default;
 
-  virtual std::byte* outbox() = 0;
-  virtual std::byte* inbox() = 0;
+  virtual std::byte* buffer() = 0;
 
-  /// The first `bytes` of every rank's outbox arrive in the inbox, in rank order.
-  virtual void allgather(std::size_t bytes, const detail::timeout_setting& timeout) = 0;
-
-  /// The first `bytes` of the root's outbox arrive in every outbox.
-  virtual void broadcast(std::size_t bytes, int root, const detail::timeout_setting& timeout) = 0;
-
-  /// Byte ranges of one buffer, one for each peer.
-  struct parcels {
-    std::byte* buffer;
-    std::span<const int> sizes;
-    std::span<const int> offsets;
-  };
-  virtual void all_to_all(const parcels& sent, const parcels& received, const detail::timeout_setting& timeout) = 0;
+  /// Starts an exchange on a free lane. All ranks start theirs in one order, so this may also wait for it.
+  virtual void start(int lane, std::span<const message> sent, std::span<const message> received,
+                     detail::lookout& watch) = 0;
+  virtual void finish(int lane, detail::lookout& watch) = 0;
 
   /// Collective, and all ranks are known to have arrived. Null for a negative color.
   virtual std::unique_ptr<transport> split(int color, const detail::timeout_setting& timeout) = 0;
 
-  /// Lets other traffic of the program go on while this rank waits on shared memory.
+  /// Null where the engine has no messages outside a call.
+  virtual std::unique_ptr<mailbox> open_mailbox() { return nullptr; }
+
+  /// Lets traffic go on, the program's too, while this rank waits on shared memory.
   virtual void make_progress() {}
 
   /// Whether threads of ours may use this while the program goes on.

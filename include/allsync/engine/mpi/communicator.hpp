@@ -78,14 +78,17 @@ private:
     const auto copy = std::make_shared<MPI_Comm>(MPI_COMM_NULL);
     MPI_Request request = MPI_REQUEST_NULL;
     check(MPI_Comm_idup(comm, copy.get(), &request), "MPI_Comm_idup");
-    try {
-      wait(request, limit);
-    } catch (const detail::wait_failure&) {
-      const char* reason = "allsync: start-up timed out: every rank of the MPI communicator must make its "
-                           "as::mpi::communicator, or first call as::mpi::world(), at the same point";
-      job_state::instance().record_failure(reason, copy);
-      throw timeout_error(reason);
+    detail::waiter pace(limit, false);
+    int status = MPI_SUCCESS;
+    while (!finishes_soon(request, status)) {
+      if (pace.pause() == detail::waiter::phase::expired) {
+        const char* reason = "allsync: start-up timed out: every rank of the MPI communicator must make its "
+                             "as::mpi::communicator, or first call as::mpi::world(), at the same point";
+        job_state::instance().record_failure(reason, copy); // MPI cannot cancel a collective
+        throw timeout_error(reason);
+      }
     }
+    check(status, "MPI_Comm_idup");
     return std::make_unique<transport>(*copy);
   }
 
@@ -110,8 +113,12 @@ private:
     int size = 0;
     check(MPI_Comm_rank(comm, &rank), "MPI_Comm_rank");
     check(MPI_Comm_size(comm, &size), "MPI_Comm_size");
-    const int host = first_neighbour(messages->native(), rank);
-    return host::start_processes(std::move(messages), rank, size, host, settings.shared_memory, settings.timeout);
+    host::process_options placement{static_cast<std::uint64_t>(first_neighbour(messages->native(), rank)),
+                                    settings.timeout};
+    if (!settings.shared_memory) {
+      placement.segments = nullptr;
+    }
+    return host::start_processes(std::move(messages), rank, size, placement);
   }
 
   MPI_Comm native_;

@@ -17,7 +17,7 @@ struct job_state {
 
   std::mutex failure_mutex;
   std::string failure;                          ///< The first error that spent a communicator.
-  std::vector<std::shared_ptr<void>> in_flight; ///< Memory that MPI may still write to.
+  std::vector<std::shared_ptr<void>> in_flight; ///< Memory that MPI may still use.
 
   static job_state& instance() {
     // Never destroyed: exit handlers and the destructors of static communicators use it.
@@ -25,9 +25,14 @@ struct job_state {
     return *state;
   }
 
-  void record_failure(const char* reason, std::shared_ptr<void> memory) {
+  void keep(std::shared_ptr<void> memory) {
     const std::scoped_lock lock(failure_mutex);
     in_flight.push_back(std::move(memory));
+  }
+
+  void record_failure(const char* reason, std::shared_ptr<void> memory) {
+    keep(std::move(memory));
+    const std::scoped_lock lock(failure_mutex);
     if (failure.empty()) {
       failure = reason;
     }

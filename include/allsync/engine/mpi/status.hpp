@@ -6,14 +6,19 @@
 #include <mpi.h>
 
 #include <array>
+#include <string>
 
 namespace allsync::mpi {
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void throw_status(int status, const char* function) {
+[[gnu::cold]] inline std::string describe_status(int status) {
   std::array<char, MPI_MAX_ERROR_STRING> reason{};
   int length = 0;
   MPI_Error_string(status, reason.data(), &length);
-  throw error(detail::text({"allsync: ", function, " failed: ", reason.data()}));
+  return reason.data();
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_status(int status, const char* function) {
+  throw error(detail::text({"allsync: ", function, " failed: ", describe_status(status)}));
 }
 
 inline void check(int status, const char* function) {
@@ -32,6 +37,17 @@ inline bool is_finalized() {
   int flag = 0;
   MPI_Finalized(&flag);
   return flag != 0;
+}
+
+inline bool allows_any_thread() {
+  int level = MPI_THREAD_SINGLE;
+  return !is_finalized() && MPI_Query_thread(&level) == MPI_SUCCESS && level == MPI_THREAD_MULTIPLE;
+}
+
+/// Whether this thread may, without the program's leave.
+inline bool may_call_mpi() {
+  int is_main = 0;
+  return allows_any_thread() || (!is_finalized() && MPI_Is_thread_main(&is_main) == MPI_SUCCESS && is_main != 0);
 }
 
 /// MPI aborts a program that calls it at the wrong time, so we look first.

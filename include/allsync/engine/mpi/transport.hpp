@@ -1,122 +1,132 @@
 #pragma once
 
+#include <allsync/engine/call_watch.hpp>
 #include <allsync/engine/host/heap_segment.hpp>
 #include <allsync/engine/host/transport.hpp>
-#include <allsync/engine/mpi/job_state.hpp>
-#include <allsync/engine/mpi/status.hpp>
+#include <allsync/engine/mpi/mailbox.hpp>
 #include <allsync/engine/waiter.hpp>
 
 #include <mpi.h>
 
-#include <atomic>
+#include <algorithm>
+#include <array>
 #include <cstddef>
-#include <cstring>
 #include <memory>
+#include <span>
+#include <vector>
 
 namespace allsync::mpi {
 
-/// Waits for a non-blocking call. After a timeout the request stays in flight, since MPI cannot cancel a collective.
-inline void wait(MPI_Request& request, const detail::timeout_setting& timeout) {
-  // MPI moves data only while it is called, so a sleeping rank would slow a transfer that is under way.
-  constexpr int tests_between_pauses = 16;
-  detail::waiter pace(timeout, false);
-  do {
-    for (int test = 0; test < tests_between_pauses; ++test) {
-      int is_done = 0;
-      check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), "MPI_Test");
-      if (is_done != 0) {
-        return;
-      }
-    }
-  } while (pace.pause() != detail::waiter::phase::expired);
-  throw detail::wait_failure{detail::wait_failure::cause::timeout};
+/// Tests a request a few times. MPI moves data only while it is called, so a rank that paused after each test would
+/// slow a transfer that is under way.
+inline bool finishes_soon(MPI_Request& request, int& status) {
+  int is_done = 0;
+  for (int test = 0; test < 16 && is_done == 0 && status == MPI_SUCCESS; ++test) {
+    status = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+  }
+  return is_done != 0 || status != MPI_SUCCESS;
 }
 
-/// Non-blocking MPI collectives on a communicator of our own, which the program's traffic cannot meet.
+/// Point-to-point messages on a communicator of our own, which the program's traffic cannot meet. Unlike MPI's
+/// collectives, they tell which rank a wait is for.
 class transport final : public host::transport {
 public:
   /// Takes over `comm`.
-  explicit transport(MPI_Comm comm) : comm_(comm) {
-    check(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-  }
-  transport(const transport&) = delete;
-  transport& operator=(const transport&) = delete;
+  explicit transport(MPI_Comm comm) : comm_(std::make_shared<owned_comm>(comm)) {}
 
-  ~transport() override {
-    if (!is_abandoned_ && !is_finalized()) {
-      MPI_Comm_free(&comm_); // collective in name only: Open MPI and MPICH do not wait in it
+  MPI_Comm native() const { return comm_->get(); }
+
+  /// Made on first use: a group that meets in shared memory never needs it.
+  std::byte* buffer() override {
+    if (!buffer_) {
+      buffer_ = host::allocate_pages(buffer_bytes);
     }
+    return buffer_.get();
   }
 
-  MPI_Comm native() const { return comm_; }
-
-  std::byte* outbox() override { return buffers(); }
-  std::byte* inbox() override { return buffers() + buffer_bytes; }
-
-  void allgather(std::size_t bytes, const detail::timeout_setting& timeout) override {
-    const int count = static_cast<int>(bytes);
-    run("MPI_Iallgather", timeout, MPI_Iallgather, outbox(), count, MPI_BYTE, inbox(), count, MPI_BYTE);
+  void start(int lane, std::span<const message> sent, std::span<const message> received,
+             detail::lookout& /*watch*/) override {
+    require_running();
+    const auto post = [&](std::span<const message> messages, auto function, const char* name) {
+      for (const auto& [peer, bytes] : messages) {
+        check(function(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, owned_comm::data_tag, native(),
+                       &lanes_[lane].emplace_back(transfer{MPI_REQUEST_NULL, peer}).request),
+              name);
+      }
+    };
+    post(received, MPI_Irecv, "MPI_Irecv");
+    post(sent, MPI_Isend, "MPI_Isend");
   }
 
-  void broadcast(std::size_t bytes, int root, const detail::timeout_setting& timeout) override {
-    run("MPI_Ibcast", timeout, MPI_Ibcast, outbox(), static_cast<int>(bytes), MPI_BYTE, root);
-  }
-
-  void all_to_all(const parcels& sent, const parcels& received, const detail::timeout_setting& timeout) override {
-    run("MPI_Ialltoallv", timeout, MPI_Ialltoallv, sent.buffer, sent.sizes.data(), sent.offsets.data(), MPI_BYTE,
-        received.buffer, received.sizes.data(), received.offsets.data(), MPI_BYTE);
+  void finish(int lane, detail::lookout& watch) override {
+    using phase = detail::waiter::phase;
+    for (transfer& next : lanes_[lane]) {
+      const detail::call_watch::wait timed(next.peer);
+      detail::waiter pace(watch.time_limit(), false);
+      int status = MPI_SUCCESS;
+      while (!finishes_soon(next.request, status)) {
+        const phase now = pace.pause();
+        if (now == phase::expired) {
+          throw detail::wait_failure{detail::wait_failure::cause::timeout, missing(lanes_[lane])};
+        }
+        if (now == phase::idle) {
+          watch.look_around();
+        }
+      }
+      if (status != MPI_SUCCESS) [[unlikely]] {
+        throw_failure(status, next.peer);
+      }
+    }
+    lanes_[lane].clear();
   }
 
   std::unique_ptr<host::transport> split(int color, const detail::timeout_setting& /*timeout*/) override {
     require_running();
     MPI_Comm part = MPI_COMM_NULL;
-    check(MPI_Comm_split(comm_, color < 0 ? MPI_UNDEFINED : color, 0, &part), "MPI_Comm_split");
+    check(MPI_Comm_split(native(), color < 0 ? MPI_UNDEFINED : color, 0, &part), "MPI_Comm_split");
     return color < 0 ? nullptr : std::make_unique<transport>(part);
   }
 
-  void make_progress() override {
-    int found = 0;
-    if (may_call_mpi()) {
-      check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, MPI_STATUS_IGNORE), "MPI_Iprobe");
-    }
-  }
-
-  bool allows_threads() const override {
-    int level = MPI_THREAD_SINGLE;
-    return !is_finalized() && MPI_Query_thread(&level) == MPI_SUCCESS && level == MPI_THREAD_MULTIPLE;
-  }
+  std::unique_ptr<host::mailbox> open_mailbox() override { return std::make_unique<mailbox>(comm_); }
+  void make_progress() override { static_cast<void>(comm_->has_letter()); }
+  bool allows_threads() const override { return allows_any_thread(); }
 
   void abandon(const char* reason) override {
-    is_abandoned_ = true;
-    job_state::instance().record_failure(reason, buffers_);
+    comm_->keep();
+    job_state::instance().record_failure(reason, buffer_);
   }
 
 private:
-  bool may_call_mpi() const {
-    int is_main = 0;
-    return allows_threads() || (!is_finalized() && MPI_Is_thread_main(&is_main) == MPI_SUCCESS && is_main != 0);
-  }
+  struct transfer {
+    MPI_Request request;
+    int peer;
+  };
 
-  /// Made on first use: a group that meets in shared memory never needs them.
-  std::byte* buffers() {
-    if (!buffers_) {
-      buffers_ = host::allocate_pages(2 * buffer_bytes);
-      std::memset(buffers_.get(), 0, host::page_size);
+  [[gnu::cold]] static std::vector<int> missing(std::span<transfer> transfers) {
+    std::vector<int> peers;
+    for (transfer& late : transfers) {
+      if (int status = MPI_SUCCESS;
+          peers.empty() ? late.request != MPI_REQUEST_NULL : !finishes_soon(late.request, status)) {
+        peers.push_back(late.peer);
+      }
     }
-    return buffers_.get();
+    std::sort(peers.begin(), peers.end());
+    peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+    return peers;
   }
 
-  template <class Start, class... Arguments>
-  void run(const char* name, const detail::timeout_setting& timeout, Start start, Arguments... arguments) {
-    require_running();
-    MPI_Request request = MPI_REQUEST_NULL;
-    check(start(arguments..., comm_, &request), name);
-    wait(request, timeout);
+  [[noreturn, gnu::cold]] static void throw_failure(int status, int peer) {
+    using cause = detail::wait_failure::cause;
+    int kind = MPI_SUCCESS;
+    MPI_Error_class(status, &kind);
+    throw detail::wait_failure{kind == MPI_ERR_TRUNCATE ? cause::out_of_step : cause::peer_gone,
+                               {peer},
+                               kind == MPI_ERR_TRUNCATE ? "" : describe_status(status)};
   }
 
-  MPI_Comm comm_;
-  std::shared_ptr<std::byte> buffers_;
-  std::atomic<bool> is_abandoned_{false};
+  std::shared_ptr<owned_comm> comm_;
+  std::shared_ptr<std::byte> buffer_;
+  std::array<std::vector<transfer>, lanes> lanes_;
 };
 
 } // namespace allsync::mpi

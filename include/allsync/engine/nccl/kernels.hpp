@@ -21,9 +21,9 @@ constexpr pack_launcher packing_kernel() {
   return launch_pack<>;
 }
 
-template <class T>
+template <class T, class Packed>
 constexpr pack_launcher converting_kernel() {
-  return launch_convert<T, detail::operand_t<T>>;
+  return launch_convert<T, Packed>;
 }
 
 template <class Needed>
@@ -47,7 +47,7 @@ constexpr auto packing_kernel() {
   return pack_launcher{};
 }
 
-template <class T>
+template <class T, class Packed>
 constexpr auto converting_kernel() {
   return packing_kernel<T>();
 }

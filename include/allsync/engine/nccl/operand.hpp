@@ -50,6 +50,7 @@ struct reduction {
   bool keeps_a_lone_value;
   std::size_t result_size;
   pack_launcher convert = nullptr;
+  std::size_t converted_size = result_size;
   double scale = 1;
 
   template <class T, class Op, accumulation Accumulation>
@@ -62,18 +63,29 @@ struct reduction {
     }
   }
 
+  template <class Op>
+  reduction(std::type_identity<float> element, const Op& combine, wire_format format)
+      : reduction(element, combine, accumulate::wide) {
+    use_wire<Op>(format, detail::result_type::same);
+  }
+
   /// A plain mean needs no conversion before it travels. Other weights are applied while packing, in float32 or wider.
   template <class T>
-  reduction(std::type_identity<T> /*element*/, const detail::rank_weights& weights, detail::result_type result)
+  reduction(std::type_identity<T> /*element*/, const detail::rank_weights& weights, detail::result_type result,
+            wire_format format)
       : op(&mean), keeps_a_lone_value(true), result_size(sizeof(detail::real_t<T>)), scale(weights.own()) {
     if (!weights.is_mean() || (half_element<T> && result == detail::result_type::same)) {
-      convert = converting_kernel<T>();
+      convert = converting_kernel<T, detail::real_t<T>>();
       native = bare_reduction<detail::real_t<T>, sum_t>();
     } else if constexpr (half_element<T>) {
       fold = folding_kernel<detail::widened_mean<T>, mean_t>();
       keeps_a_lone_value = false;
     } else {
       native = bare_reduction<T, mean_t>();
+    }
+    if constexpr (std::same_as<T, float>) {
+      scale *= format.type ? weights.ranks() : 1; // it travels at its own magnitude, and the mean divides
+      use_wire<mean_t>(format, result);
     }
   }
 
@@ -83,9 +95,26 @@ struct reduction {
       data.tiles = data.pack != nullptr ? data.tiles : tiling{.tensor = data.data, .size = data.size};
       data.tiles.scale = scale;
       data.pack = convert;
-      data.element_size = result_size;
+      data.element_size = converted_size;
     }
     return data;
+  }
+
+private:
+  template <class Op>
+  void use_wire(wire_format format, detail::result_type result) {
+    const auto use = [&]<class Half>(std::type_identity<Half>) {
+      const bool is_widened = result == detail::result_type::real;
+      native.reset();
+      convert = converting_kernel<float, Half>();
+      fold = is_widened ? folding_kernel<detail::widened_mean<Half>, mean_t>()
+                        : folding_kernel<detail::arithmetic_t<Half, Op>, Op>();
+      converted_size = sizeof(Half);
+      result_size = is_widened ? sizeof(float) : sizeof(Half);
+    };
+    if (format.type) {
+      format.type == dtype::float16 ? use(std::type_identity<float16>{}) : use(std::type_identity<bfloat16>{});
+    }
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <allsync/engine/nccl/kernel_tasks.hpp>
 #include <allsync/engine/nccl/launch_kernel.cuh>
+#include <allsync/ops/ops.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -103,26 +104,27 @@ void launch_pack(const tiling& work, std::size_t element_size, std::byte* packed
   }
 }
 
-/// Packs, scales and widens in one pass, or unpacks and rounds.
-template <class T, class Real>
+/// Packs, scales and converts in one pass, or unpacks and converts back.
+template <class T, class Packed>
 __global__ void __launch_bounds__(block_threads)
-    convert_kernel(const __grid_constant__ tiling work, Real* packed, direction way) {
+    convert_kernel(const __grid_constant__ tiling work, Packed* packed, direction way) {
+  using real = detail::operand_t<T>;
   const tile mine = own_tile<T>(work);
-  const auto scale = static_cast<Real>(work.scale);
+  const auto scale = static_cast<real>(work.scale);
   for (unsigned i = threadIdx.x; i < mine.count; i += block_threads) {
     T& element = reinterpret_cast<T*>(mine.tensor)[offset_of(mine.layout, mine.first + i)];
     if (way == direction::pack) {
-      packed[mine.packed_first + i] = static_cast<Real>(element) * scale;
+      packed[mine.packed_first + i] = static_cast<Packed>(static_cast<real>(element) * scale);
     } else {
       element = static_cast<T>(packed[mine.packed_first + i]);
     }
   }
 }
 
-template <class T, class Real>
+template <class T, class Packed>
 void launch_convert(const tiling& work, std::size_t /*element_size*/, std::byte* packed, direction way,
                     cudaStream_t stream) {
-  launch_kernel(convert_kernel<T, Real>, tile_count(work, sizeof(T)), stream, work, reinterpret_cast<Real*>(packed),
+  launch_kernel(convert_kernel<T, Packed>, tile_count(work, sizeof(T)), stream, work, reinterpret_cast<Packed*>(packed),
                 way);
 }
 

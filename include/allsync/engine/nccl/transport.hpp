@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <span>
 
 namespace allsync::nccl {
 
@@ -28,31 +29,23 @@ public:
   /// Takes over `comm`.
   explicit transport(ncclComm_t comm) : connection_(std::make_shared<link>(comm, link::ownership::owned)) {}
 
-  std::byte* outbox() override { return buffers_.get(); }
-  std::byte* inbox() override { return buffers_.get() + buffer_bytes; }
+  std::byte* buffer() override { return buffer_.get(); }
 
-  void allgather(std::size_t bytes, const detail::timeout_setting& timeout) override {
-    run(timeout, [&](const queue& calls) {
-      calls.check(ncclAllGather(outbox(), inbox(), bytes, ncclUint8, calls.comm, calls.stream), "ncclAllGather");
-    });
-  }
-
-  void broadcast(std::size_t bytes, int root, const detail::timeout_setting& timeout) override {
-    run(timeout, [&](const queue& calls) {
-      calls.check(ncclBroadcast(outbox(), outbox(), bytes, ncclUint8, root, calls.comm, calls.stream), "ncclBroadcast");
-    });
-  }
-
-  void all_to_all(const parcels& sent, const parcels& received, const detail::timeout_setting& timeout) override {
-    run(timeout, [&](const queue& calls) {
+  void start(int /*lane*/, std::span<const message> sent, std::span<const message> received,
+             detail::lookout& watch) override {
+    run(watch.time_limit(), [&](const queue& calls) {
       calls.grouped([&] {
-        for (int peer = 0; peer < static_cast<int>(sent.sizes.size()); ++peer) {
-          calls.send(sent.buffer + sent.offsets[peer], sent.sizes[peer], peer);
-          calls.receive(received.buffer + received.offsets[peer], received.sizes[peer], peer);
+        for (const auto& [peer, bytes] : sent) {
+          calls.send(bytes.data(), bytes.size(), peer);
+        }
+        for (const auto& [peer, bytes] : received) {
+          calls.receive(bytes.data(), bytes.size(), peer);
         }
       });
     });
   }
+
+  void finish(int /*lane*/, detail::lookout& /*watch*/) override {}
 
   std::unique_ptr<host::transport> split(int color, const detail::timeout_setting& timeout) override {
     std::unique_ptr<host::transport> part;
@@ -93,7 +86,7 @@ private:
 
   std::shared_ptr<link> connection_;
   owned_stream stream_ = make_stream();
-  memory buffers_ = allocate_pinned(2 * buffer_bytes);
+  memory buffer_ = allocate_pinned(buffer_bytes);
 };
 
 /// Collective. A host group over `comm`, which it takes over. Ranks on one host still meet in shared memory.
@@ -102,7 +95,7 @@ private:
   std::array<char, 256> host_name{};
   gethostname(host_name.data(), host_name.size() - 1);
   return host::start_processes(std::make_unique<transport>(comm), own.rank, own.size,
-                               detail::digest_of(host_name.data() + declared_host()), true, timeout);
+                               {detail::digest_of(host_name.data() + declared_host()), timeout});
 }
 
 } // namespace allsync::nccl

@@ -130,9 +130,9 @@ private:
       throw_if_broken(patient);
     }
     if (const seconds limit = patient.control->timeout()->get(); now - patient.stalled_since > limit) {
-      throw timeout_error(
-          detail::text({context_of(patient), "timed out after ", static_cast<long long>(limit.count() * 1000),
-                        " ms on the GPU: a peer's stream, or this one, has not reached the call"}));
+      throw timeout_error(detail::text(
+          {context_of(patient), "timed out after ", static_cast<long long>(limit.count() * 1000),
+           " ms on the GPU: a peer's stream, or this one, has not reached the call", patient.control->last_calls()}));
     }
   }
 
@@ -147,7 +147,7 @@ private:
         }
       }
     } catch (const std::exception& problem) {
-      std::fprintf(stderr, "%s. Aborting the communicator.\n", problem.what());
+      std::fprintf(stderr, "%s\nallsync: aborting the communicator.\n", problem.what());
       sound_alarm(problem.what());
     }
   }

@@ -25,16 +25,20 @@ inline constexpr int max_ranks = 1024;
     throw error(detail::text({"allsync: the threads engine runs 1 to ", max_ranks, " ranks, not ", size}));
   }
   const auto source = std::make_shared<segments>();
-  const auto board = host::make_heap_board(size);
+  const auto board = host::make_heap_segment(host::board::part_bytes * size);
+  const auto journals = host::make_heap_segment(host::journal::part_bytes * size);
   std::vector<communicator> world;
   for (int rank = 0; rank < size; ++rank) {
+    host::start_trace(rank, rank == 0);
     host::family relatives{source, std::vector<int>(size),
+                           std::make_unique<host::witness>(journals, host::ranks_below(size), rank),
                            size <= static_cast<int>(std::thread::hardware_concurrency())};
     world.emplace_back(std::make_shared<host::group>(std::make_shared<host::family>(std::move(relatives)),
                                                      host::membership{"the world", host::ranks_below(size), rank},
                                                      std::make_shared<detail::timeout_setting>(default_timeout),
                                                      nullptr, board));
   }
+  host::log_start(world.front().control());
   return world;
 }
 

@@ -14,21 +14,21 @@ namespace allsync::threads {
 /// Hands plain memory from the thread that creates it to those that attach.
 class segments final : public host::segment_source {
 public:
-  std::shared_ptr<host::segment> create(std::size_t bytes) override {
+  std::shared_ptr<host::segment> create(std::size_t bytes, host::naming /*how*/) override {
     const std::scoped_lock lock(mutex_);
     ++last_token_;
     return offered_[last_token_] = std::make_shared<host::heap_segment>(last_token_, bytes);
   }
 
-  std::shared_ptr<host::segment> attach(std::uint64_t token, std::size_t /*bytes*/) override {
+  std::shared_ptr<host::segment> attach(const host::segment_address& address, std::size_t /*bytes*/) override {
     const std::scoped_lock lock(mutex_);
-    const auto found = offered_.find(token);
+    const auto found = offered_.find(address.token);
     return found == offered_.end() ? nullptr : found->second;
   }
 
-  void withdraw(std::uint64_t token) noexcept override {
+  void withdraw(const host::segment_address& address) noexcept override {
     const std::scoped_lock lock(mutex_);
-    offered_.erase(token);
+    offered_.erase(address.token);
   }
 
 private:

@@ -190,11 +190,25 @@ private:
                                       options_.unit == shard_by::elements ? "" : ", by whole tensors"});
     world().agree({.name = "making an optimizer", .subject = label(summary)});
     std::vector<std::optional<Communicator>> neighbours(model_->order().teams.size());
+    for (std::size_t team = 0; team < neighbours.size() && options_.copies_slices_to_hosts; ++team) {
+      const Communicator& comm = model_->communicator_of(team);
+      if (!Communicator::is_stream_ordered && comm.control().spans_hosts() &&
+          !model_->order().teams[team].members.empty()) {
+        neighbours[team] = comm.split(comm.control().host_of(comm.rank()), "this host's part of a group");
+      }
+    }
     return neighbours;
   }
 
   shard_map make_map() const {
-    return {model_->order(),
+    // Nothing can be hidden until the first bucket is ready, and on a network a call costs little beside its bytes.
+    constexpr std::size_t overlapped_bytes = std::size_t{1} << 20;
+    schedule order = model_->order();
+    for (std::size_t team = 0; team < neighbours_.size(); ++team) {
+      std::size_t& bytes = order.teams[team].bucket_bytes;
+      bytes = neighbours_[team] ? std::min(bytes, overlapped_bytes) : bytes;
+    }
+    return {order,
             model_->entries(),
             set_up(),
             options_.parameters,
@@ -234,8 +248,14 @@ private:
     const typename Communicator::operand slice(
         tensor_ref(reduced() + layout.reduced, real_type_of(layout.type), layout.count));
     visit_real(layout.type, [&](auto element) {
-      comm.reduce_scatter(call_of(action, bucket), bucket.gradients.operand(), slice,
-                          typename Communicator::reduction(element, roll.weights(), result_type::real),
+      const typename Communicator::reduction weighted(element, roll.weights(), result_type::real, layout.wire);
+      if constexpr (!Communicator::is_stream_ordered) {
+        if (neighbours_[layout.team]) {
+          return comm.reduce_part(call_of(action, bucket), bucket.gradients.operand(), slice, weighted,
+                                  {layout.first, layout.count});
+        }
+      }
+      comm.reduce_scatter(call_of(action, bucket), bucket.gradients.operand(), slice, weighted,
                           partition(layout.offsets));
     });
   }

@@ -4,6 +4,7 @@
 #include <allsync/train/optim/host_updater.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <vector>
 
@@ -20,8 +21,10 @@ public:
     weights_ = &weights;
     context_ = &context;
     visit_real(layout.type, [&]<class T>(std::type_identity<T>) {
-      const host_reduction update(
-          this, [](const void* self, const fold_task& task) { static_cast<const one_pass*>(self)->fold<T>(task); });
+      host_reduction update(
+          this, [](const void* self, const fold_task& task) { static_cast<const one_pass*>(self)->fold<T>(task); },
+          weights.as<double>());
+      update.use_wire(std::same_as<T, float> ? layout.wire : wire_format{});
       team.reduce(described, {.input = gradients,
                               .output = values,
                               .reduction = update,
@@ -38,6 +41,10 @@ public:
 private:
   template <class T>
   void fold(const fold_task& task) const {
+    // One source for several ranks is their weighted sum, which the hosts have made.
+    static constexpr std::array<real_t<T>, 2> whole{1}; // GCC does not see that only one is read
+    const real_t<T>* const weights =
+        task.sources.size() == 1 && task.ranks > 1 ? whole.data() : weights_->as<real_t<T>>();
     const std::size_t count = task.bytes / sizeof(T);
     // Indices count from the start of the task, and a segment's place in the bucket follows from its state's.
     const auto start_of = [&](const segment& part) {
@@ -56,8 +63,7 @@ private:
         done = std::min(static_cast<std::size_t>(end_of(*part)), count);
         shift(task.sources, first * sizeof(T), sources_);
         shift(task.targets, first * sizeof(T), targets_);
-        update_elements<T, T>(*context_, *part, first - start_of(*part), done - first, sources_,
-                              weights_->as<real_t<T>>(), targets_);
+        update_elements<T, T>(*context_, *part, first - start_of(*part), done - first, sources_, weights, targets_);
       }
     }
     publish_unchanged(task, done * sizeof(T), task.bytes);

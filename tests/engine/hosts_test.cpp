@@ -1,0 +1,152 @@
+// What is particular to groups that span hosts. The common suite checks their results too.
+#include "../support/buffer.hpp"
+#include "../support/simulated_hosts.hpp"
+
+#include <latch>
+#include <numeric>
+#include <random>
+
+namespace {
+
+/// The bytes that all ranks together send between hosts in `work`.
+std::size_t bytes_between_hosts(test::network& net, test::world_type& world, const std::function<void()>& work) {
+  const test::network::traffic before = net.sent_by(world.rank());
+  work();
+  return as::allreduce_value(world, (net.sent_by(world.rank()) - before).bytes, as::sum);
+}
+
+} // namespace
+
+TEST_CASE("each collective sends the least that it can between unequal hosts") {
+  test::network net({0, 1, 0, 2, 0, 1});
+  net.run([&](test::world_type& world) {
+    constexpr std::size_t count = 6 * 65536;
+    std::vector<float> data(count);
+    std::vector<float> part(count / 6);
+    std::vector<as::bfloat16> halves(count);
+    const auto check_copies = [&](double copies, const std::function<void()>& work) {
+      const auto sent = static_cast<double>(bytes_between_hosts(net, world, work));
+      CHECK(sent / sizeof(float) / count == doctest::Approx(copies).epsilon(0.005));
+    };
+    check_copies(4, [&] { as::allreduce(world, data, as::mean); });
+    check_copies(4, [&] { as::allreduce(world, data, as::max); });
+    check_copies(2, [&] { as::allreduce(world, data, as::mean, as::wire<as::bfloat16>); });
+    check_copies(3, [&] { as::allreduce(world, halves, as::mean); }); // partial sums are float32
+    check_copies(2, [&] { as::broadcast(world, data, as::root{3}); });
+    check_copies(2, [&] { as::reduce_scatter(world, data, part, as::sum); });
+    check_copies(2, [&] { as::allgather(world, part, data); });
+    check_copies(0.5, [&] { as::gather(world, part, data); });
+    check_copies(2.5, [&] { as::reduce(world, data, as::sum); }); // the owners elsewhere send their results on
+
+    as::model model{as::topology(world)};
+    as::parameter<as::global, float>(model, "w", {count});
+    model.commit();
+    CHECK(model.plan().buckets.front().path == "shared memory within hosts, messages between them");
+    for (const bool overlap : {false, true}) {
+      as::optimizer optimizer(model, as::sgd{.momentum = 0.9}, {.overlap = overlap});
+      check_copies(4, [&] { optimizer.step(); });
+      const int sharers = overlap ? std::array{3, 2, 3, 1, 3, 2}[world.rank()] : 6;
+      CHECK(optimizer.state_bytes() == count * sizeof(float) / sharers);
+    }
+  });
+}
+
+TEST_CASE("random placements give right results, with many slices in a row and few") {
+  for (int seed = 0; seed < 6; ++seed) {
+    std::mt19937 random(seed);
+    std::vector<int> hosts(2 + random() % 11);
+    std::generate(hosts.begin(), hosts.end(), [&] { return random() % (1 + hosts.size() / 2); });
+    test::network(hosts).run([&](test::world_type& world) {
+      INFO("seed " << seed);
+      const int size = world.size();
+      for (const std::size_t count : {7U, 300U, 5000U, 200'001U}) {
+        std::vector<int> data = test::ramp<int>(count, world.rank());
+        as::allreduce(world, data, as::sum);
+        CHECK(data == test::ramp<int>(count, size * (size - 1) / 2, size));
+        data = test::ramp<int>(count, world.rank());
+        as::broadcast(world, data, as::root{size - 1});
+        CHECK(data == test::ramp<int>(count, size - 1));
+      }
+    });
+  }
+}
+
+TEST_CASE("across hosts, a user's op keeps rank order and 16-bit means stay in range") {
+  test::network({0, 1, 0, 1, 1}).run([](test::world_type& world) {
+    std::vector<int> digits(9000, world.rank() + 1);
+    as::allreduce(world, digits, [](int a, int b) { return 10 * a + b; });
+    CHECK(digits == std::vector(9000, 12345));
+    const auto check_mean_of_equals = [&](auto value) {
+      std::vector data(9000, value);
+      as::allreduce(world, data, as::mean);
+      CHECK(data == std::vector(9000, value));
+    };
+    for (const std::uint16_t bits : std::array<std::uint16_t, 2>{1, 0x7bff}) {
+      check_mean_of_equals(as::float16::from_bits(bits));
+    }
+    for (const std::uint16_t bits : std::array<std::uint16_t, 2>{1, 0x7f7f}) {
+      check_mean_of_equals(as::bfloat16::from_bits(bits));
+    }
+    check_mean_of_equals((std::int64_t{1} << 62) + 1);
+  });
+}
+
+TEST_CASE("a lone call's check is one message each way, and a persistent call has none") {
+  test::network net({0, 1});
+  net.run([&](test::world_type& world) {
+    const auto messages_in = [&](const std::function<void()>& work) {
+      const test::network::traffic before = net.sent_by(world.rank());
+      work();
+      return (net.sent_by(world.rank()) - before).messages;
+    };
+    for (const std::size_t count : {1U, 1000U, 100'000U}) {
+      std::vector<float> data(count);
+      auto persistent = as::persistent_allreduce(world, data, as::sum);
+      const std::size_t checked_once = messages_in([&] { persistent.run(); });
+      CHECK(messages_in([&] { as::allreduce(world, data, as::sum); }) == checked_once + (count > 1 ? 1 : 0));
+      CHECK(checked_once == (count < 100'000 ? 1 : 8));
+    }
+  });
+}
+
+TEST_CASE("swapping calls that were compared in advance is an error on every rank") {
+  for (const std::vector<int>& hosts : {std::vector{0, 1}, {0, 0, 1, 1}}) {
+    for (const std::size_t count : {100U, 100'000U}) {
+      test::network(hosts).run([&](test::world_type& world) {
+        std::vector<float> data(count);
+        auto sum = as::persistent_allreduce(world, data, as::sum);
+        auto max = as::persistent_allreduce(world, data, as::max);
+        test::check_throws<as::peer_error>([&] { (world.rank() == 1 ? max : sum).run(); }, {"skipped or swapped"});
+      });
+    }
+  }
+}
+
+TEST_CASE("an error shows where a rank on another host is stuck, and tells the other hosts") {
+  std::latch reported(2);
+  test::network({0, 1, 2, 3}).run([&](test::world_type& world) {
+    const auto pair = world.split(world.rank() < 2 ? 0 : -1, "the pair");
+    const auto trio = world.split(world.rank() != 1 ? 0 : -1, "the trio");
+    const auto other = world.split(world.rank() % 2 == 1 ? 0 : -1, "the other pair");
+    std::vector<float> data(5);
+    if (world.rank() == 0) {
+      pair->set_timeout(std::chrono::milliseconds(200));
+      test::check_throws<as::timeout_error>([&] { as::allreduce(*pair, data, as::sum); },
+                                            {"waiting for rank 1",
+                                             "#1 allreduce(sum, 5 float32) in the pair (unfinished)",
+                                             "rank 1: ", "#1 barrier in the other pair (unfinished)"});
+      trio->set_timeout(std::chrono::milliseconds(200));
+      test::check_throws<as::timeout_error>([&] { as::barrier(*trio); }, {"rank 3: no answer"});
+      reported.count_down();
+    } else if (world.rank() == 2) {
+      test::check_throws<as::peer_error>([&] { as::barrier(*trio); },
+                                         {"rank 0 died, failed", "first error was", "200 ms"});
+      reported.count_down();
+    } else {
+      if (world.rank() == 3) {
+        reported.wait();
+      }
+      as::barrier(*other);
+    }
+  });
+}
