@@ -19,3 +19,5 @@ if(TARGET allsync_with_gpus)
     add_dependencies(gpu_programs ${program})
   endforeach()
 endif()
+
+add_subdirectory(boost_mpi)

@@ -1,5 +1,34 @@
-# The adapters and the packages.
+# The adapters and the packages. tools/run-ecosystem-tests has those that need libtorch, C++23, Conan or vcpkg.
 
-if(allsync_mpis)
-  allsync_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/consume ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+add_executable(adapter_tests adapt/eigen_test.cpp adapt/dlpack_test.cpp support/threads_main.cpp)
+target_link_libraries(adapter_tests PRIVATE test_support Eigen3::Eigen)
+target_include_directories(adapter_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+set_target_properties(adapter_tests PROPERTIES UNITY_BUILD ON OPTIMISATION -O0)
+if(TARGET allsync::nccl)
+  find_package(CUDAToolkit QUIET)
+  target_sources(adapter_tests PRIVATE adapt/cuda_test.cpp)
+  find_path(CCCL_INCLUDE_DIR cuda/std/mdspan HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
+  target_include_directories(adapter_tests SYSTEM PRIVATE ${CCCL_INCLUDE_DIR})
+  target_link_libraries(adapter_tests PRIVATE CUDA::cudart)
+  if(TARGET nccl_tests) # it has that file too; nvcc knows this folder, but clang-tidy does not
+    target_compile_options(nccl_tests PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-isystem=${CCCL_INCLUDE_DIR}>)
+  endif()
+endif()
+allsync_add_test(adapters adapter_tests)
+
+if(TARGET boost_mpi_adoption)
+  allsync_add_test(example.boost_mpi ${allsync_launcher_openmpi} 3 $<TARGET_FILE:boost_mpi_adoption>)
+endif()
+
+if(TARGET allsync::mpi)
+  set(components "")
+  foreach(component IN LISTS allsync_known_components)
+    if(TARGET allsync::${component})
+      list(APPEND components ${component})
+    endif()
+  endforeach()
+  allsync_add_test(package.installed ${CMAKE_CURRENT_SOURCE_DIR}/package/installed ${components})
+  allsync_add_test(package.subproject ${CMAKE_CURRENT_SOURCE_DIR}/package/subproject)
 endif()

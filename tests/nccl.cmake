@@ -9,7 +9,7 @@ function(allsync_add_gpu_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
 endfunction()
 
-allsync_join_sources(gpu_suite.cu ${suite_sources} engine/nccl_test.cu support/gpu_main.cu)
+allsync_join_sources(gpu_suite.cu ${suite_sources} engine/nccl_test.cu adapt/cuda_test.cpp support/gpu_main.cu)
 add_executable(nccl_tests ${CMAKE_CURRENT_BINARY_DIR}/gpu_suite.cu engine/nccl_plain.cpp)
 target_link_libraries(nccl_tests PRIVATE test_support allsync_with_gpus)
 target_compile_definitions(nccl_tests PRIVATE TEST_ON_GPUS)

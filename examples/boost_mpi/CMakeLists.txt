@@ -1,0 +1,5 @@
+if(TARGET Boost::mpi)
+  add_executable(boost_mpi_adoption main.cpp)
+  target_link_libraries(boost_mpi_adoption PRIVATE allsync_with_openmpi Boost::mpi)
+  allsync_build_quickly(boost_mpi_adoption)
+endif()
