@@ -23,6 +23,9 @@ TEST_CASE("a channels_last gradient stays in the library's memory and keeps its 
     torch::optim::SGD optimizer(net->parameters(), 0.1);
     const as::detail::entry& weight = parallel.model().core()->entries()[parallel.model().find("weight").index];
     REQUIRE(weight.gradient->is_library);
+    const at::Tensor as_in_a_file = at::empty(net->weight.sizes(), at::kDouble);
+    world.download(weight.logical_value(), static_cast<std::byte*>(as_in_a_file.data_ptr()));
+    CHECK(as_in_a_file.equal(net->weight.cpu()));
     const at::Tensor slopes = test::noise(9, net->weight.sizes(), test::device_of(world));
     for (const bool drops_gradients : {true, false, true}) {
       optimizer.zero_grad(drops_gradients);

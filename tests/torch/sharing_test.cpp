@@ -95,7 +95,7 @@ TEST_CASE("tensors that cannot be kept in step are refused by name") {
       net.register_parameter("w", world.rank() == 1 ? odd : at::ones({3, 3, 3, 3}, here), false);
       test::check_throws<as::error>([&] { as::data_parallel(net, world).broadcast(); }, why);
     };
-    refuses(at::ones({3, 3, 3, 3}, here).contiguous(at::MemoryFormat::ChannelsLast), {"\"w\"", "order [0, 2, 3, 1]"});
+    refuses(at::ones({3, 3, 3, 3}, here).contiguous(at::MemoryFormat::ChannelsLast), {"\"w\"", "order 0, 2, 3, 1"});
     refuses(at::ones({3}, at::kMeta), {"\"w\" is on meta"});
     refuses(at::ones({3}).to_sparse(), {"\"w\" is not a dense tensor"});
     refuses(at::empty({3}, at::kFloat8_e5m2), {"\"w\" holds Float8_e5m2"});

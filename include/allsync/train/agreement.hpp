@@ -22,7 +22,7 @@ namespace allsync::detail {
 [[gnu::cold]] inline std::string describe(const entry& tensor, std::span<const entry> entries,
                                           std::span<const group_layout> scopes) {
   std::string out = text({"a ", name_of(tensor.value.tensor.type), " ", to_string(tensor.shape), " ", tensor.kind(),
-                          " in scope ", quote(scopes[tensor.scope].name()), tensor.layout});
+                          " in scope ", quote(scopes[tensor.scope].name()), tensor.layout()});
   if (tensor.has_dense_gradient() && tensor.gradient->tensor.type != tensor.value.tensor.type) {
     out += text({" with a ", name_of(tensor.gradient->tensor.type), " gradient"});
   }

@@ -34,8 +34,10 @@ struct entry {
   storage value{};
   std::optional<storage> gradient{};
   device_label place{};
-  std::string layout{}; ///< In words, if `shape` lists the user's dimensions in another order.
-  std::string flaw{};   ///< Held until `commit`, where every rank can hear of it.
+  /// Empty, or the dimensions as they lie in memory, outermost first. `value`, `gradient` and an optimizer's state then
+  /// have their elements in that order, as one block, and the ranks must agree on it.
+  extents memory_order{};
+  std::string flaw{}; ///< Held until `commit`, where every rank can hear of it.
 
   bool is_sparse = false; ///< Its gradient comes as rows, and has no storage here.
   bool is_frozen = false; ///< Keeps its gradient's memory, which is left alone.
@@ -46,6 +48,30 @@ struct entry {
   bool has_dense_gradient() const { return gradient && !is_frozen; }
   const char* kind() const {
     return is_buffer ? "buffer" : !is_trained() ? "frozen parameter" : is_sparse ? "sparse parameter" : "parameter";
+  }
+
+  /// Words to add to a description of the tensor, if it has a `memory_order`.
+  std::string layout() const {
+    std::string out;
+    for (const std::int64_t axis : memory_order) {
+      out += text({out.empty() ? ", with its dimensions in the order " : ", ", axis});
+    }
+    return out;
+  }
+
+  /// The value's elements in the order of `shape`, as files hold them.
+  tensor_ref logical_value() const {
+    if (memory_order.rank() == 0) {
+      return value.tensor;
+    }
+    extents strides = shape;
+    std::int64_t stride = 1;
+    for (std::size_t at = shape.rank(); at-- > 0; stride *= shape[memory_order[at]]) {
+      strides[memory_order[at]] = stride;
+    }
+    tensor_ref logical(view(value.tensor.data, shape, strides));
+    logical.type = value.tensor.type;
+    return logical;
   }
 
   template <class View>

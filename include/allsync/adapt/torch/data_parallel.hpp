@@ -19,6 +19,7 @@ struct data_parallel_options {
   std::optional<bool> overlap{};
   /// Whether buffers, such as BatchNorm's statistics, are copied from their group's first rank with each reduction.
   bool broadcasts_buffers = true;
+  wire_format wire{}; ///< As for a model.
 };
 
 /// Keeps a libtorch module in step across ranks. While it lives, `backward()` leaves in each `grad()` the mean within
@@ -30,9 +31,10 @@ public:
 
   /// Collective over the topology's world. Checks that the ranks agree, moves the tensors into the library's memory,
   /// and broadcasts each from the first rank of its group.
-  data_parallel(module_ref module, const Topology& topo, const std::type_identity_t<sharing_rules<Topology>>& rules,
-                const data_parallel_options& options = {})
-      : model_(topo, {options.bucket_bytes}) {
+  [[nodiscard]] data_parallel(module_ref module, const Topology& topo,
+                              const std::type_identity_t<sharing_rules<Topology>>& rules,
+                              const data_parallel_options& options = {})
+      : model_(topo, {options.bucket_bytes, options.wire}) {
     host::group& world = topo.world().control();
     const bool overlaps = options.overlap.value_or(communicator_type::is_stream_ordered || spans_hosts(world));
     const std::string settings =
@@ -50,7 +52,8 @@ public:
   }
 
   /// Plain data parallelism: all ranks share the whole module.
-  data_parallel(module_ref module, const communicator_type& world, const data_parallel_options& options = {})
+  [[nodiscard]] data_parallel(module_ref module, const communicator_type& world,
+                              const data_parallel_options& options = {})
       : data_parallel(module, Topology(world), {for_module<global>(module)}, options) {}
 
   /// Copies parameters and buffers again, such as after one rank has loaded them.

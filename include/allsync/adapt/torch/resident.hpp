@@ -36,9 +36,6 @@ public:
     }
     const std::vector<std::int64_t> order = order_in_memory();
     registered.shape = tensor_.permute(order).sizes();
-    if (!std::is_sorted(order.begin(), order.end())) {
-      registered.layout = text({", with its dimensions in the order ", c10::str(at::IntArrayRef(order))});
-    }
     const bool moves = may_move();
     const auto place = [&](at::Tensor& home, const auto& make_home) {
       return moves ? registered.in_library_memory(type)
@@ -47,6 +44,10 @@ public:
     registered.value = place(value_home_, [&] { return tensor_.variable_data(); });
     if (!registered.is_buffer && tensor_.requires_grad()) {
       registered.gradient = place(gradient_home_, [&] { return at::zeros_like(value_home_); });
+    }
+    if (!std::is_sorted(order.begin(), order.end())) {
+      registered.shape = tensor_.sizes();
+      registered.memory_order = order;
     }
   }
 
