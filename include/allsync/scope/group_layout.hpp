@@ -10,6 +10,14 @@
 #include <vector>
 
 namespace allsync {
+namespace detail {
+
+/// An encoded `group_key`, without the mark that tells a number from a string.
+inline std::string_view key_text(std::string_view key) {
+  return key.substr(key.starts_with('#') || key.starts_with('$') ? 1 : 0);
+}
+
+} // namespace detail
 
 /// How one scope divides the world's ranks into groups. Every rank holds the same layout.
 class group_layout {
