@@ -69,7 +69,7 @@ inline void inspect(const as::detail::saved_run& run) {
       const std::string& key = rank.keys.at(value.scope);
       for (const std::string& name : value.names) {
         rows.push_back({name, value.type, as::detail::shape_text(value.shape), value.scope,
-                        key.substr(key.starts_with('#') || key.starts_with('$') ? 1 : 0)});
+                        std::string(as::detail::key_text(key))});
       }
     }
   }

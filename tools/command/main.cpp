@@ -193,6 +193,7 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) try {
   std::signal(SIGXFSZ, SIG_IGN); // a limit on the size of files is then an error like a full disk
+  H5dont_atexit();               // which crashes on a file that it could not close under such a limit
   const int status = run(argc, argv);
   as::detail::check_call(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "standard output", "write it");
   return status;

@@ -58,10 +58,9 @@ inline void plan(const as::layout& layout, int ranks, std::vector<std::string> s
     const as::group_layout groups = layout.groups(scope, ranks);
     rows[0].push_back(scope);
     for (std::size_t index = 0; index < layout.tasks.size(); ++index) {
-      const std::string key = layout.tasks[index].key_in(scope);
-      rows[index + 1].push_back(
-          text({key == layout.tasks[index].name ? "private" : key.substr(as::detail::share_prefix.size()), " (",
-                count_of(groups.group_size(first_ranks[index]), "rank"), ")"}));
+      const as::layout_task::share* share = layout.tasks[index].share_in(scope);
+      rows[index + 1].push_back(text({share != nullptr ? as::detail::key_text(share->key.encoded()) : "private", " (",
+                                      count_of(groups.group_size(first_ranks[index]), "rank"), ")"}));
     }
     summary += text({", ", count_of(groups.groups().size(), printable(scope) + " group")});
   }

@@ -30,12 +30,12 @@ inline std::vector<std::string> names_only_in(const checkpoint& some, const chec
 /// Pairs checkpoints' tensors by name and streams their mean to a sink. Of each input it keeps only where they lie.
 class averager {
 public:
-  explicit averager(checkpoint first) : plan_(first) { keep(std::move(first)); }
+  explicit averager(checkpoint first) : plan_(std::move(first)) { keep(plan_); }
 
   /// The result's tensors and metadata, whose types may be changed within their kinds.
   checkpoint& plan() { return plan_; }
 
-  void add(checkpoint next) {
+  void add(const checkpoint& next) {
     const std::string first = quote(plan_.path.native());
     if (const auto lacking = names_only_in(plan_, next); !lacking.empty()) {
       fail_on(next.path, {"it lacks ", list_some(lacking), ", which ", first, " has"});
@@ -54,7 +54,7 @@ public:
       ours.grain = std::max(ours.grain, theirs.grain);
       ours.same_as = ours.same_as == theirs.same_as ? ours.same_as : "";
     }
-    keep(std::move(next));
+    keep(next);
   }
 
   /// Returns the names of the integer and bool tensors that differed.
@@ -67,8 +67,8 @@ public:
       jobs.add(index, result.units(), result.unit, block_units(result) * (result.grain > 0 ? 1 : blocks_a_job));
     }
     std::vector<std::atomic<bool>> differs(plan_.tensors.size());
-    jobs.run(std::none_of(plan_.tensors.begin(), plan_.tensors.end(), is_serial), on_progress,
-             [&] { work(jobs, sink, weights, differs); });
+    jobs.run(!plan_.source->is_serial() && std::none_of(plan_.tensors.begin(), plan_.tensors.end(), is_serial),
+             on_progress, [&] { work(jobs, sink, weights, differs); });
     std::vector<std::string> names;
     for (std::size_t index = 0; index < differs.size(); ++index) {
       if (differs[index]) {
@@ -87,7 +87,7 @@ private:
     std::vector<std::pair<tensor_place, std::optional<dtype>>> tensors{};
   };
 
-  void keep(checkpoint opened) {
+  void keep(const checkpoint& opened) {
     if (inputs_.size() >= most_held_open) {
       opened.source->let_go();
     }

@@ -26,7 +26,7 @@ constexpr std::string_view name_of(file_format format) {
 
 namespace detail {
 
-/// Reads one checkpoint's data. Any thread may call `read`.
+/// Reads one checkpoint's data. Any thread may call `read`, unless it is serial.
 class tensor_source {
 public:
   virtual ~tensor_source() = default;
@@ -35,6 +35,7 @@ public:
                     std::span<std::byte> out) const = 0;
   /// From now on it holds no file open between reads.
   virtual void let_go() = 0;
+  virtual bool is_serial() const { return false; }
 };
 
 /// Writes the tensors that it was made for, in any order and from any thread. Nothing shows before `publish`.

@@ -3,6 +3,7 @@
 #include <allsync/checkpoint/averager.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -45,7 +46,7 @@ namespace detail {
 class comparer {
 public:
   comparer(const checkpoint& first, const checkpoint& second, const diff_options& options)
-      : sides_{{first}, {second}}, options_(options) {}
+      : sides_{side{first}, side{second}}, options_(options) {}
 
   /// Adds what it finds to `found`, whose name both sides have.
   void compare(index_range range, tensor_difference& found) {
@@ -110,7 +111,7 @@ private:
     }
   }
 
-  side sides_[2];
+  std::array<side, 2> sides_;
   const diff_options& options_;
 };
 

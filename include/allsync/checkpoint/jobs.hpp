@@ -40,7 +40,8 @@ public:
     const entry& current = tensors_[next_];
     const job taken{current.index, {first_, std::min(current.per_job, current.units - first_)}};
     const std::uint64_t done = std::exchange(handed_out_, handed_out_ + taken.range.count * current.unit);
-    if ((first_ += taken.range.count) == current.units) {
+    first_ += taken.range.count;
+    if (first_ == current.units) {
       first_ = 0;
       ++next_;
     }

@@ -2,6 +2,7 @@
 
 #include <allsync/checkpoint/json.hpp>
 #include <allsync/checkpoint/stored_tensor.hpp>
+#include <allsync/scope/group_layout.hpp>
 
 #include <cstdint>
 #include <map>
@@ -33,6 +34,7 @@ struct saved_slice {
   std::uint64_t count = 0;
   int states = 0;
   std::int64_t updates = 0;
+  std::vector<std::int64_t> order; ///< The dimensions as `first` counts them, outermost first; empty for row-major.
 };
 
 struct saved_optimizer {
@@ -51,7 +53,7 @@ struct saved_rank {
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_value, names, scope, type, shape)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_slice, name, scope, rule, first, count, states, updates)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_slice, name, scope, rule, first, count, states, updates, order)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_optimizer, rule, steps, changed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_rank, keys, values, own_buffers, slices, optimizers)
 

@@ -175,7 +175,8 @@ private:
       require(false, text({"is ", to_string(tensor_), ", which its data_offsets [", offsets_[0], ", ", offsets_[1],
                            "] do not fit"}));
     }
-    if ((tensor_.type = known->type)) {
+    if (known->type) {
+      tensor_.type = known->type;
       tensor_.unit = size_of(*known->type);
       tensor_.foreign_type.clear();
     }

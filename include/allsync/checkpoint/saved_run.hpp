@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -68,26 +69,28 @@ public:
     return ours != keys.end() && theirs != ranks[rank].keys.end() && ours->second == theirs->second;
   }
 
-  /// A tensor in `rank`'s file. The pointer lives as long as this does.
-  std::pair<const checkpoint*, const stored_tensor*> find(int rank, std::string_view name) {
+  /// A tensor in `rank`'s file.
+  const stored_tensor& find(int rank, std::string_view name) {
     auto opened = files_.find(rank);
     if (opened == files_.end()) {
-      checkpoint listed = source_->add(folder_ / saved_name::file_of(rank));
-      listed.source = source_;
-      opened = files_.emplace(rank, std::move(listed)).first;
+      opened = files_.emplace(rank, source_->add(folder_ / saved_name::file_of(rank))).first;
     }
-    return {&opened->second, &opened->second.at(name)};
+    return opened->second.at(name);
   }
 
   /// The same, with the name, type and shape of `like`, whose size it must have.
   stored_tensor find_like(int rank, std::string_view name, stored_tensor like) {
-    const auto [file, stored] = find(rank, name);
-    if (stored->bytes != like.bytes) {
-      fail_on(file->path,
-              {"tensor ", quote(name), " is ", to_string(*stored), ", and the manifest says ", to_string(like)});
+    const stored_tensor& stored = find(rank, name);
+    if (stored.bytes != like.bytes) {
+      fail_on(files_.at(rank).path,
+              {"tensor ", quote(name), " is ", to_string(stored), ", and the manifest says ", to_string(like)});
     }
-    like.place = stored->place;
+    like.place = stored.place;
     return like;
+  }
+
+  void read(const stored_tensor& found, std::uint64_t offset, std::span<std::byte> out) const {
+    source_->read(found, found.place, offset, out);
   }
 
   /// All that a rank with `keys` shares, under the model's own names.
@@ -136,7 +139,7 @@ private:
         if (key.empty() || scope == "local") {
           continue;
         }
-        const std::string name = scope == "global" ? "" : text({scope, "=", key.substr(1)});
+        const std::string name = scope == "global" ? "" : text({scope, "=", key_text(key)});
         int& first = first_ranks.try_emplace(name, rank).first->second;
         first = first >= 0 && roles[first] == roles[rank] ? first : -1;
       }

@@ -19,9 +19,6 @@
 namespace allsync {
 namespace detail {
 
-/// Goes before a share's id in a group's key, which so differs from every task's name.
-inline constexpr std::string_view share_prefix = "share:";
-
 [[noreturn]] inline void fail_at(const fs::path& path, int line, std::initializer_list<text_part> cause) {
   throw error(text({"allsync: ", printable(path.native()), ":", line, ": ", text(cause)}));
 }
@@ -61,7 +58,7 @@ inline std::string suggest(std::string_view word, std::span<const std::string_vi
 struct layout_task {
   struct share {
     std::string scope;
-    std::string id;
+    group_key key; ///< Its id.
     int line;
   };
 
@@ -71,10 +68,16 @@ struct layout_task {
   std::vector<share> shares{};
   int line = 0;
 
-  /// What its ranks give as their key in a scope: the name of the task, where the scope is private to it.
-  std::string key_in(std::string_view scope) const {
+  /// Null if the scope is private to it.
+  const share* share_in(std::string_view scope) const {
     const auto found = std::find_if(shares.begin(), shares.end(), [&](const share& s) { return s.scope == scope; });
-    return found == shares.end() ? name : detail::text({detail::share_prefix, found->id});
+    return found == shares.end() ? nullptr : &*found;
+  }
+
+  /// What its ranks give as their key in a scope: the id, or else the name of the task.
+  group_key key_in(std::string_view scope) const {
+    const share* found = share_in(scope);
+    return found != nullptr ? found->key : group_key(name);
   }
 };
 
@@ -139,7 +142,7 @@ struct layout {
   group_layout groups(std::string_view scope, int ranks) const {
     std::vector<std::string> keys;
     for (const std::size_t index : assign(ranks)) {
-      keys.push_back(group_key(tasks[index].key_in(scope)).encoded());
+      keys.push_back(tasks[index].key_in(scope).encoded());
     }
     return {scope, keys};
   }

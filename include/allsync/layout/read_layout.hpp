@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -62,6 +63,7 @@ public:
     }
     for (layout_task& task : result_.tasks) {
       task.ratio /= common;
+      check_ids(task);
     }
     if (result_.least_ranks() > INT32_MAX) {
       fail(root, {"these ratios need ", result_.least_ranks(), " ranks at least; use small whole numbers"});
@@ -194,13 +196,25 @@ private:
       if (name == global::name || name == local::name) {
         fail(scope, {"scope ", quote(name), " is built in; leave it out"});
       }
-      std::string id = word(scope, given, text({"the id for scope ", quote(name), " (as in \"backbone: 0\")"}));
-      if (const auto found = as_number(id); found && std::abs(*found) < 1e15 && *found == std::round(*found)) {
-        id = text({std::llround(*found)}); // 1, 01 and 1.0 are one id
-      }
-      shares.push_back({name, id, line_of(scope)});
+      const std::string id = word(scope, given, text({"the id for scope ", quote(name), " (as in \"backbone: 0\")"}));
+      const std::optional<double> value_of_id = as_number(id); // 1, 01 and 1.0 are one id
+      const bool is_whole = value_of_id && std::abs(*value_of_id) < 1e15 && *value_of_id == std::round(*value_of_id);
+      shares.push_back({name, is_whole ? group_key(std::llround(*value_of_id)) : group_key(id), line_of(scope)});
     }
     return shares;
+  }
+
+  /// A task's name is its key where it shares nothing, so the same word as an id would pool the two.
+  void check_ids(const layout_task& task) const {
+    for (const layout_task::share& share : task.shares) {
+      const auto named = index_of_.find(share.key.encoded());
+      if (named != index_of_.end() && result_.tasks[named->second].share_in(share.scope) == nullptr) {
+        const std::string id = quote(result_.tasks[named->second].name);
+        fail_at(result_.path, share.line,
+                {"the id ", id, " is the name of a task that keeps scope ", quote(share.scope),
+                 " private; give that task the id too, or choose another id"});
+      }
+    }
   }
 
   layout_task read_task(const YAML::Node& node) {
@@ -220,17 +234,17 @@ private:
         task.shares = read_shares(key, value);
       }
     }
-    if (task.name.empty() || task.name.starts_with(share_prefix)) {
-      fail(node, {"give this task a name, which does not start with \"", share_prefix, "\""});
+    if (task.name.empty()) {
+      fail(node, {"give this task a name"});
     }
-    if (!names_.insert(task.name).second) {
+    if (!index_of_.emplace(group_key(task.name).encoded(), result_.tasks.size()).second) {
       fail(node, {"there is a task ", quote(task.name), " already; give this one another name"});
     }
     return task;
   }
 
   layout result_;
-  std::set<std::string> names_;
+  std::map<std::string, std::size_t> index_of_; ///< Each task's, by its name as a key.
 };
 
 } // namespace detail

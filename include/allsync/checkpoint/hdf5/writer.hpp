@@ -18,6 +18,7 @@ class sink final : public tensor_sink {
 public:
   sink(const fs::path& path, const checkpoint& plan, std::optional<int> compression)
       : draft_(path), tensors_(plan.tensors) {
+    draft_.reserve(1 << 12); // the library copes worst with a disk that is full from the start
     session in(path, "write");
     try {
       routes_ = structure(in, draft_.path(), file_, plan, compression).routes;
@@ -75,7 +76,7 @@ private:
   /// Closing writes, and on a full disk fails in a way that makes the library crash at exit. So it gets a file in
   /// memory to write to.
   void abandon() noexcept {
-    const std::scoped_lock lock(library_mutex);
+    const session quiet(draft_.target(), "write");
     void* descriptor = nullptr;
     if (file_.is_open() && H5Fget_vfd_handle(file_, H5P_DEFAULT, &descriptor) >= 0) {
       const int scrap = ::memfd_create("allsync", MFD_CLOEXEC);

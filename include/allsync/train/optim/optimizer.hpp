@@ -47,6 +47,9 @@ public:
   /// This rank's optimizer state and master weights.
   std::size_t state_bytes() const { return stepper_->state_bytes(); }
 
+  /// For the library's own layers.
+  detail::stepper<Communicator, Rule>& core() const { return *stepper_; }
+
 private:
   std::unique_ptr<detail::stepper<Communicator, Rule>> stepper_;
 };

@@ -22,12 +22,16 @@ public:
   Rule rule;
   std::vector<parameter_group<Rule>> groups;
   step_settings settings;
+  // As they were given. A checkpoint keeps what has been changed since.
+  const Rule first_rule;
+  const optimizer_options<Rule> first_options;
 
   /// Collective over the world.
   [[gnu::cold]] rule_book(const Rule& main, const optimizer_options<Rule>& options, const shard_map& map,
                           std::span<const entry> entries, std::size_t teams, host::group& world, const call& described)
-      : rule(main), groups(options.groups), settings(options.step), group_of_(map.parameters.size()), used_in_(teams),
-        assignments_(teams), resolved_(groups.size() + 1, {main, 0}) {
+      : rule(main), groups(options.groups), settings(options.step), first_rule(main), first_options(options),
+        group_of_(map.parameters.size()), used_in_(teams), assignments_(teams),
+        resolved_(groups.size() + 1, {main, 0}) {
     pattern_check check;
     for (std::size_t group = 0; group < groups.size(); ++group) {
       bool fits = false;

@@ -19,6 +19,15 @@
 
 namespace allsync::detail {
 
+/// Where an optimizer keeps its state, in the engine's memory.
+struct optimizer_state {
+  const shard_map* map;
+  std::byte* masters;
+  std::int64_t* updates; ///< How often each of the map's parameters has been updated.
+  std::vector<std::byte*> states{};
+  std::vector<bool> holds_copies{}; ///< By team: whether another rank has the same slices.
+};
+
 /// Runs an optimizer's steps: reduce-scatter, measure, plan, update and gather, or on the host all in one pass where no
 /// norm has to be known first.
 template <communicator Communicator, update_rule Rule>
@@ -56,6 +65,20 @@ public:
   void set_steps(std::int64_t steps) { steps_ = steps; }
   std::size_t state_bytes() const { return map().state_bytes * state_count_ + map().master_bytes; }
 
+  /// For checkpoints. It has at least `states` arrays from now on.
+  optimizer_state state(int states) {
+    grow_state_to(states);
+    optimizer_state out{&map(), masters_.data(), step_counts_.data()};
+    for (int index = 0; index < state_count_; ++index) {
+      out.states.push_back(states_[index].data());
+    }
+    for (std::size_t team = 0; team < model().order().teams.size(); ++team) {
+      out.holds_copies.push_back(exchange_.holds_copies(team));
+    }
+    return out;
+  }
+  model_core<Communicator>& model() const { return exchange_.model(); }
+
   step_result<Communicator> step() {
     const bool is_reduced = model().reductions != reductions_seen_;
     exchange_.open(
@@ -77,7 +100,6 @@ public:
   }
 
 private:
-  model_core<Communicator>& model() const { return exchange_.model(); }
   const Communicator& world() const { return model().world(); }
   const shard_map& map() const { return exchange_.map(); }
   const Communicator& communicator_of(std::size_t parameter) const {
@@ -139,9 +161,13 @@ private:
 
   void grow_state() {
     for (const group_rule<Rule>& group : book_.resolved()) {
-      for (; state_count_ < group.states; ++state_count_) {
-        states_[state_count_].zeros(world(), map().state_bytes);
-      }
+      grow_state_to(group.states);
+    }
+  }
+
+  void grow_state_to(int states) {
+    for (; state_count_ < states; ++state_count_) {
+      states_[state_count_].zeros(world(), map().state_bytes);
     }
   }
 
