@@ -41,15 +41,19 @@ struct batch {
   }
 };
 
-/// What `rank` trains on in one step. It depends on nothing else, so a run can be repeated or resumed.
+inline batch draw_batch(const dataset& data, const task_spec& task, std::mt19937& random) {
+  batch drawn;
+  for (int row = 0; row < batch_size; ++row) {
+    drawn.add(data.training[random() % data.training.size()], task);
+  }
+  return drawn;
+}
+
+/// What `rank` trains on in one step. It depends on nothing else, so a run can be repeated.
 inline batch draw_batch(const dataset& data, int rank, int step) {
   std::seed_seq seed{rank, step};
   std::mt19937 random(seed);
-  batch drawn;
-  for (int row = 0; row < batch_size; ++row) {
-    drawn.add(data.training[random() % data.training.size()], task_of(rank));
-  }
-  return drawn;
+  return draw_batch(data, task_of(rank), random);
 }
 
 inline batch held_out_batch(const dataset& data, const task_spec& task) {
