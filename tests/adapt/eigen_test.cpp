@@ -53,6 +53,36 @@ TEST_CASE("Eigen: blocks, maps and references are reduced in place, and their su
   });
 }
 
+TEST_CASE("Eigen: large matrices and models give the same results whether or not the ranks' orders agree") {
+  as::threads::run(3, [](auto& world) {
+    const Eigen::MatrixXd start = Eigen::VectorXd::LinSpaced(22500, 1, 22500).reshaped(150, 150);
+    const auto check = [&](auto weights, bool has_common_order) {
+      Eigen::MatrixXd expected = start;
+      expected.topRows(140) *= 3;
+      as::allreduce(world, weights.topRows(140), as::sum);
+      CHECK((weights == expected));
+      weights = world.rank() * start;
+      as::broadcast(world, weights, as::root{1});
+      as::reduce(world, weights, as::sum);
+      CHECK((weights == (world.rank() == 0 ? 3 : 1) * start));
+
+      decltype(weights) slopes = world.rank() * start;
+      as::model model{as::topology<test::world_type>(world)};
+      model.parameter("weights", as::shared<as::global>(weights), slopes);
+      model.commit();
+      model.broadcast();
+      as::optimizer(model, as::sgd{.lr = 1}).step();
+      CHECK(weights.isApprox(2 * start));
+      CHECK(model.core()->entries()[0].value.tensor.is_contiguous() == (has_common_order || weights.IsRowMajor));
+    };
+    check(start, true);
+    world.rank() == 1 ? check(row_major(start), false) : check(start, false);
+
+    Eigen::MatrixXd odd(world.rank() == 0 ? 200 : 2, 150);
+    test::check_throws([&] { as::broadcast(world, odd); }, {"[200x150]", "[2x150]"});
+  });
+}
+
 TEST_CASE("Eigen: a model trains matrices, and its 16-bit floats are ours") {
   as::threads::run(2, [](auto& world) {
     Eigen::MatrixXd weights = numbered();

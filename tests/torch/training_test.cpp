@@ -50,6 +50,8 @@ struct random_run {
     const at::Device device = test::device_of(world);
     awkward_net net(world.rank(), device);
     awkward_net alone(0, device);
+    const at::Tensor pin =
+        one_in(2) && world.rank() == 0 ? net.filter->weight.detach() : at::Tensor(); // it cannot move
     as::data_parallel parallel(net, world, {.bucket_bytes = one_in(2) ? 400U : 1U << 20, .overlap = overlaps});
     torch::optim::AdamW reference(distinct_parameters(alone), torch::optim::AdamWOptions(0.01).weight_decay(0.1));
     if (uses_ours) {

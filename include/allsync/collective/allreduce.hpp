@@ -16,7 +16,7 @@ auto allreduce(const target<Communicator, View>& aimed, const Op& op, Policy how
   described.op = op_label<Op>(how);
   described.is_checked = is_checked;
   aimed.admit(described);
-  aimed.comm.reduce(described, aimed.operand(), reduction, {});
+  aimed.comm.reduce(described, aimed.elementwise_operand(described), reduction, {});
 }
 
 } // namespace detail

@@ -13,7 +13,7 @@ void broadcast(const target<Communicator, View>& aimed, root from) {
   call described = aimed.describe("broadcast");
   aimed.add_root(described, from);
   aimed.admit(described);
-  aimed.comm.broadcast(described, aimed.operand(), static_cast<int>(from.rank));
+  aimed.comm.broadcast(described, aimed.elementwise_operand(described), static_cast<int>(from.rank));
 }
 
 } // namespace detail

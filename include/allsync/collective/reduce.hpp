@@ -15,7 +15,7 @@ void reduce(const Where& where, Tensor&& data, Op op, root to = {}, Accumulation
   call.op = detail::op_label<Op>(how);
   target.add_root(call, to);
   target.admit(call);
-  target.comm.reduce(call, target.operand(), reduction, {static_cast<int>(to.rank)});
+  target.comm.reduce(call, target.elementwise_operand(call), reduction, {static_cast<int>(to.rank)});
 }
 
 } // namespace allsync

@@ -8,9 +8,13 @@
 #include <allsync/scope/topology.hpp>
 #include <allsync/tensor/concepts.hpp>
 #include <allsync/tensor/flaw.hpp>
+#include <allsync/tensor/memory_order.hpp>
 
+#include <cstddef>
+#include <cstdint>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace allsync {
 
@@ -25,6 +29,18 @@ constexpr auto require_scope() {
   static_assert(scoped_tensor<Tensor>,
                 "allsync: on a topology or in a model every tensor needs a scope, since a forgotten "
                 "one would mix private tensors; write as::shared<as::global>(x) if all ranks share it.");
+}
+
+/// Collective. Whether all ranks give the same order.
+[[gnu::noinline]] inline bool is_common_order(host::group& team, const call& described, const extents& order) {
+  thread_local std::vector<std::uint64_t> codes;
+  codes.resize(team.size());
+  team.share(described, code_of(order), std::span(codes));
+  bool is_common = true;
+  for (const std::uint64_t code : codes) {
+    is_common = is_common && code == codes.front();
+  }
+  return is_common;
 }
 
 /// A collective's group and tensor, once the scope has been resolved at compile time.
@@ -54,6 +70,23 @@ struct target {
   }
 
   typename Communicator::operand operand() const { return typename Communicator::operand(view); }
+
+  /// Collective, for a call that treats each element alone. A large tensor that all ranks hold in one order, such as by
+  /// columns, travels in that order, since transposing it on a CPU costs many times the call.
+  typename Communicator::operand elementwise_operand(const call& described) const {
+    constexpr std::size_t fewest_bytes = std::size_t{128} << 10;
+    if constexpr (!Communicator::is_stream_ordered) {
+      if (view.shape().rank() > 1 && view.size() * sizeof(element) >= fewest_bytes && !described.is_checked) {
+        if constexpr (View::is_always_contiguous) {
+          is_common_order(comm.control(), described, {});
+        } else if (const extents order = memory_order_of(view.shape(), view.strides());
+                   is_common_order(comm.control(), described, order)) {
+          return typename Communicator::operand(permuted(view, order));
+        }
+      }
+    }
+    return operand();
+  }
 
   template <class Op, class Policy>
   auto reduction(const Op& op, Policy how) const {

@@ -74,4 +74,22 @@ struct verdict {
   return {0, explain_differences(team.members().ranks, team.share_text(committing, list))};
 }
 
+/// Collective over `team`, which agrees on its `members`. If its ranks hold the same ones as blocks in the same orders,
+/// such as by columns, those travel and are updated as they lie.
+[[gnu::cold]] inline void adopt_memory_orders(host::group& team, const call& committing, std::span<entry> entries,
+                                              std::span<const std::size_t> members) {
+  std::uint64_t digest = 0;
+  for (const std::size_t index : members) {
+    digest = mix(digest + 1, entries[index].can_be_one_block() ? code_of(entries[index].value.block_order) : 0);
+  }
+  const std::vector<std::uint64_t> digests = team.share(committing, digest);
+  if (std::count(digests.begin(), digests.end(), digest) == team.size()) {
+    for (const std::size_t index : members) {
+      if (entries[index].can_be_one_block()) {
+        entries[index].become_one_block();
+      }
+    }
+  }
+}
+
 } // namespace allsync::detail

@@ -2,6 +2,7 @@
 
 #include <allsync/scope/device_scope.hpp>
 #include <allsync/tensor/flaw.hpp>
+#include <allsync/tensor/memory_order.hpp>
 #include <allsync/tensor/tensor_ref.hpp>
 
 #include <cstddef>
@@ -23,6 +24,7 @@ struct storage {
   tensor_ref tensor;
   bool is_library = false;
   std::shared_ptr<std::byte> block{}; ///< Owns the library's memory, for tensors that outlive their model.
+  extents block_order{};              ///< Empty, or an order of its dimensions in which a strided tensor is one block.
 };
 
 /// One registered tensor.
@@ -48,6 +50,18 @@ struct entry {
   bool has_dense_gradient() const { return gradient && !is_frozen; }
   const char* kind() const {
     return is_buffer ? "buffer" : !is_trained() ? "frozen parameter" : is_sparse ? "sparse parameter" : "parameter";
+  }
+
+  /// Whether the value and the gradient would each be one block with the value's `block_order` as `memory_order`.
+  bool can_be_one_block() const {
+    return value.block_order.rank() > 0 && !is_sparse && (!gradient || gradient->block_order == value.block_order);
+  }
+
+  void become_one_block() {
+    memory_order = value.block_order;
+    for (storage* part : {&value, gradient ? &*gradient : &value}) {
+      part->tensor = tensor_ref(part->tensor.data, part->tensor.type, part->tensor.size);
+    }
   }
 
   /// Words to add to a description of the tensor, if it has a `memory_order`.
@@ -81,7 +95,14 @@ struct entry {
       flaw = problem;
       return {tensor_ref(nullptr, dtype_of<typename View::element_type>, 0)};
     }
-    return {tensor_ref(source)};
+    storage found{tensor_ref(source)};
+    if constexpr (!View::is_always_contiguous) {
+      const extents order = memory_order_of(shape, source.strides());
+      if (!found.tensor.is_contiguous() && tensor_ref(permuted(source, order)).is_contiguous()) {
+        found.block_order = order;
+      }
+    }
+    return found;
   }
 
   storage in_library_memory(dtype type) {

@@ -67,6 +67,9 @@ public:
         throw mismatch_error(world.context(committing) + first);
       }
     }
+    for (const team& ranks : teams) {
+      adopt_memory_orders(*ranks.control, committing, tensors.entries, ranks.members);
+    }
     buckets = cut(tensors.entries, committing, all_cargoes, [](std::size_t /*index*/) { return true; });
     share_types(world, committing);
   }

@@ -9,13 +9,10 @@
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
-#include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace allsync::detail {
 
@@ -34,20 +31,20 @@ public:
     if (!registered.is_buffer && !tensor_.is_leaf()) {
       throw error(subject_ + " is computed from another, so it gets no gradient; register the original, or detach it");
     }
-    const std::vector<std::int64_t> order = order_in_memory();
-    registered.shape = tensor_.permute(order).sizes();
-    const bool moves = may_move();
-    const auto place = [&](at::Tensor& home, const auto& make_home) {
-      return moves ? registered.in_library_memory(type)
-                   : in_place(registered, (home = make_home()).permute(order), type);
-    };
-    registered.value = place(value_home_, [&] { return tensor_.variable_data(); });
-    if (!registered.is_buffer && tensor_.requires_grad()) {
-      registered.gradient = place(gradient_home_, [&] { return at::zeros_like(value_home_); });
+    registered.shape = tensor_.sizes();
+    const bool has_gradient = !registered.is_buffer && tensor_.requires_grad();
+    if (may_move()) {
+      registered.memory_order = memory_order_of(registered.shape, tensor_.strides());
+      registered.value = registered.in_library_memory(type);
+      registered.gradient = has_gradient ? std::optional(registered.value) : std::nullopt;
+      return;
     }
-    if (!std::is_sorted(order.begin(), order.end())) {
-      registered.shape = tensor_.sizes();
-      registered.memory_order = order;
+    registered.value = in_place(registered, value_home_ = tensor_.variable_data(), type);
+    if (has_gradient) {
+      registered.gradient = in_place(registered, gradient_home_ = at::zeros_like(value_home_), type);
+    }
+    if (registered.can_be_one_block()) { // as it is on a peer that moves it
+      registered.become_one_block();
     }
   }
 
@@ -81,23 +78,10 @@ public:
     return tensor_.grad().defined();
   }
 
-  /// libtorch gets a handle of its own, since it may point that elsewhere. A view would not do: `zero_grad` refuses
-  /// one.
+  /// libtorch may point its handle elsewhere, so it gets its own; not a view, which `zero_grad` refuses.
   void show_gradient() const { tensor_.mutable_grad() = gradient_home_.variable_data(); }
 
 private:
-  /// Outermost first. With its dimensions in this order a `channels_last` tensor is contiguous, and moves as one block.
-  std::vector<std::int64_t> order_in_memory() const {
-    std::vector<std::int64_t> order(static_cast<std::size_t>(tensor_.dim()));
-    std::iota(order.begin(), order.end(), 0);
-    if (!tensor_.is_contiguous() && tensor_.is_non_overlapping_and_dense()) {
-      // The stride of a dimension of one element is arbitrary, so those come first.
-      const auto key = [&](std::int64_t axis) { return tensor_.size(axis) == 1 ? INT64_MAX : tensor_.stride(axis); };
-      std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) { return key(a) > key(b); });
-    }
-    return order;
-  }
-
   /// Memory that something else refers to stays where it is: a flat buffer's views, or the user's own array.
   bool may_move() const {
     return tensor_.numel() > 0 && tensor_.is_non_overlapping_and_dense() && tensor_.storage().use_count() == 1 &&
