@@ -58,7 +58,7 @@ void time_network(session& current, std::size_t bytes) {
   std::vector<float> data(bytes / sizeof(float));
   current.results.add(
       {"network", "float32", bytes, allreduce_bus_factor(current.world.size()),
-       race(current.world, network_contenders(current.world, data), bytes <= 4096 ? 16 : 1, current.budget)});
+       race(current.world, network_contenders(current.world, data), bytes <= (64 << 10) ? 16 : 1, current.budget)});
 }
 
 /// Between two hosts, an allreduce must send the tensor once each way.

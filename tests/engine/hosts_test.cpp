@@ -91,7 +91,7 @@ TEST_CASE("across hosts, a user's op keeps rank order and 16-bit means stay in r
   });
 }
 
-TEST_CASE("a lone call's check is one message each way, and a persistent call has none") {
+TEST_CASE("a large call's check is one message each way, and a small or a persistent call has none") {
   test::network net({0, 1});
   net.run([&](test::world_type& world) {
     const auto messages_in = [&](const std::function<void()>& work) {
@@ -103,7 +103,7 @@ TEST_CASE("a lone call's check is one message each way, and a persistent call ha
       std::vector<float> data(count);
       auto persistent = as::persistent_allreduce(world, data, as::sum);
       const std::size_t checked_once = messages_in([&] { persistent.run(); });
-      CHECK(messages_in([&] { as::allreduce(world, data, as::sum); }) == checked_once + (count > 1 ? 1 : 0));
+      CHECK(messages_in([&] { as::allreduce(world, data, as::sum); }) == checked_once + (count < 100'000 ? 0 : 1));
       CHECK(checked_once == (count < 100'000 ? 1 : 8));
     }
   });
@@ -116,7 +116,8 @@ TEST_CASE("swapping calls that were compared in advance is an error on every ran
         std::vector<float> data(count);
         auto sum = as::persistent_allreduce(world, data, as::sum);
         auto max = as::persistent_allreduce(world, data, as::max);
-        test::check_throws<as::peer_error>([&] { (world.rank() == 1 ? max : sum).run(); }, {"skipped or swapped"});
+        test::check_throws<as::error>([&] { (world.rank() == 1 ? max : sum).run(); },
+                                      {count == 100 ? "rank 1 has max" : "skipped or swapped"});
       });
     }
   }

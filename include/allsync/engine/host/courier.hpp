@@ -20,6 +20,7 @@ public:
   courier(transport& messages, detail::lookout& watch) : messages_(&messages), watch_(&watch) {}
 
   std::byte* buffer() const { return messages_->buffer(); }
+  bool needs_exact_sizes() const { return messages_->needs_exact_sizes(); }
 
   // These list the messages of the next exchange on a lane. Empty ones are left out.
   void send(int lane, int peer, std::byte* payload, std::size_t bytes) { add(lanes_[lane].sent, peer, payload, bytes); }

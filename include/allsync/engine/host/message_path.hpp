@@ -5,9 +5,8 @@
 #include <allsync/engine/host/path.hpp>
 #include <allsync/engine/host/slice_reducer.hpp>
 
+#include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -19,7 +18,8 @@ namespace allsync::host {
 /// ours. Small tensors travel whole, as notes, and the rest goes by the relay.
 class message_path final : public path {
 public:
-  static constexpr std::size_t envelope_bytes = 64;
+  /// A note of this size is small in any group. Where sizes must be known in advance, shorter ones are padded to it.
+  static constexpr std::size_t tiny_bytes = 56;
 
   message_path(transport& messages, islands layout, int rank, std::shared_ptr<segment> memory, detail::lookout& watch)
       : rank_(rank), size_(layout.ranks()), watch_(&watch), here_(std::move(layout), rank, std::move(memory), watch),
@@ -31,7 +31,7 @@ public:
   void announce_failure(std::string_view reason) override { here_.announce_failure(reason); }
   detail::wait_failure losses() const override { return here_.losses(); }
 
-  bool agree(ticket call) override { return call.is_checked || exchange_envelopes(call); }
+  bool agree(ticket call) override { return call.is_checked || notes_.run(call.digest, padded(0)); }
 
   bool broadcast(ticket call, const sequence& data, int root) override {
     if (is_small(data.bytes(), false)) {
@@ -64,7 +64,9 @@ public:
 
   bool gather(ticket call, const gather_job& job) override {
     const std::size_t bytes = job.slices.longest() * job.input.element_size();
-    if (is_small(bytes, false) || (job.receivers.is_everyone() && bytes * size_ <= board::page_bytes / 2)) {
+    // As notes, an allgather sends no more, except for what pads the shorter slices.
+    const std::size_t most = bytes <= 1024 ? note_exchange::most_bytes : board::page_bytes / 2;
+    if (is_small(bytes, false) || (job.receivers.is_everyone() && bytes * size_ <= most)) {
       return share(call, job.input, job.source(rank_), bytes, [&](auto note_of) {
         for (int peer = 0; peer < size_; ++peer) {
           job.output.write(job.stores(rank_, peer) ? job.slices[peer] : detail::index_range{}, note_of(peer));
@@ -75,10 +77,6 @@ public:
   }
 
 private:
-  /// An envelope holds the call's digest, and the data of a tiny call.
-  static constexpr std::size_t inline_bytes = envelope_bytes - sizeof(std::uint64_t);
-  static constexpr std::uint64_t envelope_stamp = detail::digest_of("envelope");
-
   /// The same ranks, each an island.
   struct flat_relay {
     flat_relay(int size, int rank, courier& post, detail::lookout& watch)
@@ -89,35 +87,25 @@ private:
 
   /// Whether one hop less is worth sending everything to everyone. Two ranks that `swap` send no more that way.
   bool is_small(std::size_t bytes, bool swaps) const {
-    return bytes <= inline_bytes || bytes * size_ <= (swaps && size_ == 2 ? 120U : 8U) << 10;
+    return bytes <= tiny_bytes || bytes * size_ <= (swaps && size_ == 2 ? 120U : 8U) << 10;
   }
 
-  bool exchange_envelopes(ticket call) {
-    std::memcpy(notes_.own(), &call.digest, sizeof call.digest);
-    notes_.run(envelope_stamp, envelope_bytes);
-    bool agreed = true;
-    for (int peer = 0; peer < size_; ++peer) {
-      agreed = agreed && std::memcmp(notes_.of(peer), &call.digest, sizeof call.digest) == 0;
-    }
-    return agreed;
+  std::size_t padded(std::size_t bytes) const {
+    return post_.needs_exact_sizes() ? std::max(bytes, tiny_bytes) : bytes;
   }
 
   /// Gives every rank each one's `range` of `data`, which is at most `bytes` long, and calls `use(note_of)`.
   template <class Use>
   bool share(ticket call, const sequence& data, detail::index_range range, std::size_t bytes, Use use) {
-    const bool is_inline = bytes <= inline_bytes;
-    if (!is_inline && !agree(call)) {
+    if (post_.needs_exact_sizes() && bytes > tiny_bytes && !agree(call)) {
       return false;
     }
-    const std::size_t skipped = is_inline ? sizeof call.digest : 0;
-    data.read(range, notes_.own() + skipped);
-    if (!is_inline) {
-      notes_.run(detail::mix(call.digest, bytes), bytes);
-    } else if (!exchange_envelopes(call)) {
-      return false;
+    data.read(range, notes_.own());
+    const bool agreed = notes_.run(call.digest, padded(bytes));
+    if (agreed) {
+      use([&](int rank) { return notes_.of(rank); });
     }
-    use([&](int rank) { return notes_.of(rank) + skipped; });
-    return true;
+    return agreed;
   }
 
   bool run(ticket call, relay& carrier, errand&& work) {

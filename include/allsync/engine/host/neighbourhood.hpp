@@ -41,8 +41,10 @@ public:
     return board_ ? board_->page(layout_.place_of(member)) + board::lead_in : own_row_.get();
   }
 
+  bool agrees_on(std::uint64_t digest) { return !board_ || board_->meet(digest); }
+
   void meet(std::uint64_t stamp) {
-    if (board_ && !board_->meet(stamp)) {
+    if (!agrees_on(stamp)) {
       throw detail::wait_failure{detail::wait_failure::cause::out_of_step};
     }
   }

@@ -83,7 +83,7 @@ struct process_options {
 [[gnu::cold]] inline std::shared_ptr<group> start_processes(std::unique_ptr<transport> messages, int rank, int size,
                                                             const process_options& options) {
   constexpr int most_ranks = 32768;
-  static_assert(most_ranks * message_path::envelope_bytes <= note_exchange::most_bytes);
+  static_assert(most_ranks * message_path::tiny_bytes <= note_exchange::most_bytes);
   if (size > most_ranks) {
     throw error(detail::text({"allsync: a communicator has at most ", most_ranks, " ranks, and this one has ", size}));
   }

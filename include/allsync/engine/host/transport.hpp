@@ -47,6 +47,9 @@ public:
                      detail::lookout& watch) = 0;
   virtual void finish(int lane, detail::lookout& watch) = 0;
 
+  /// If not, a message may be shorter than the room that its receiver gives it.
+  virtual bool needs_exact_sizes() const { return false; }
+
   /// Collective, and all ranks are known to have arrived. Null for a negative color.
   virtual std::unique_ptr<transport> split(int color, const detail::timeout_setting& timeout) = 0;
 

@@ -19,9 +19,9 @@ namespace allsync::mpi {
 
 /// Tests a request a few times. MPI moves data only while it is called, so a rank that paused after each test would
 /// slow a transfer that is under way.
-inline bool finishes_soon(MPI_Request& request, int& status) {
+inline bool finishes_soon(MPI_Request& request, int& status, int tests = 16) {
   int is_done = 0;
-  for (int test = 0; test < 16 && is_done == 0 && status == MPI_SUCCESS; ++test) {
+  for (int test = 0; test < tests && is_done == 0 && status == MPI_SUCCESS; ++test) {
     status = MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
   }
   return is_done != 0 || status != MPI_SUCCESS;
@@ -64,7 +64,8 @@ public:
       const detail::call_watch::wait timed(next.peer);
       detail::waiter pace(watch.time_limit(), false);
       int status = MPI_SUCCESS;
-      while (!finishes_soon(next.request, status)) {
+      // Yielding would add a thirtieth to the time of a small message.
+      for (int tests = watch.may_spin() ? 256 : 16; !finishes_soon(next.request, status, tests); tests = 16) {
         const phase now = pace.pause();
         if (now == phase::expired) {
           throw detail::wait_failure{detail::wait_failure::cause::timeout, missing(lanes_[lane])};

@@ -47,6 +47,8 @@ public:
 
   void finish(int /*lane*/, detail::lookout& /*watch*/) override {}
 
+  bool needs_exact_sizes() const override { return true; }
+
   std::unique_ptr<host::transport> split(int color, const detail::timeout_setting& timeout) override {
     std::unique_ptr<host::transport> part;
     run(timeout, [&](const queue& calls) {
