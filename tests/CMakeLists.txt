@@ -29,16 +29,19 @@ set(suite_sources
 add_library(host_suite OBJECT ${suite_sources})
 target_link_libraries(host_suite PUBLIC test_support)
 
-add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp engine/hosts_test.cpp train/overlap_test.cpp
-  ops/host_kernel_test.cpp scope/name_scope_test.cpp tensor/float16_test.cpp tensor/view_test.cpp)
+add_executable(threads_tests support/threads_main.cpp engine/threads_test.cpp engine/hosts_test.cpp
+  engine/settings_test.cpp train/overlap_test.cpp ops/host_kernel_test.cpp scope/name_scope_test.cpp tensor/float16_test.cpp tensor/view_test.cpp)
 target_link_libraries(threads_tests PRIVATE host_suite)
 target_compile_definitions(threads_tests PRIVATE TEST_ON_SIMULATED_HOSTS)
 set_target_properties(host_suite threads_tests PROPERTIES UNITY_BUILD ON)
 allsync_add_test(threads threads_tests)
 if(ALLSYNC_SANITIZE)
-  set_target_properties(host_suite threads_tests PROPERTIES OPTIMISATION -O1)
+  set_target_properties(host_suite threads_tests PROPERTIES OPTIMISATION -O0)
+  target_compile_definitions(threads_tests PRIVATE TEST_WORLD_SIZES=2)
   return()
 endif()
+target_sources(threads_tests PRIVATE engine/real_layout_test.cpp)
+target_link_libraries(threads_tests PRIVATE allsync::layout)
 
 add_executable(resource_tests support/threads_main.cpp engine/resources_test.cpp)
 add_executable(fast_math_tests support/threads_main.cpp ops/fast_math_test.cpp)

@@ -21,6 +21,11 @@ const as::tensor_view<T> one;
 void misuse(const as::mpi::communicator& world, as::model<as::topology<as::mpi::communicator, task>>& model,
             std::vector<float>& v, std::vector<float>& dv) {
   const auto& topo = model.topology();
+#if CASE == 24 // as::wire is for sums and means of float
+  as::allreduce(world, v, as::max, as::wire<as::bfloat16>);
+#else
+  as::allreduce(world, v, as::mean, as::wire<as::bfloat16>);
+#endif
 #if CASE == 1 // cannot have a second
   (void)as::shared<task>(as::shared<task>(v));
 #elif CASE == 0
