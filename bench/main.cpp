@@ -25,12 +25,18 @@ void run(int argc, char** argv) {
       {"broadcast", bench::time_broadcast},
       {"direct_allreduce", bench::time_direct_allreduce},
       {"direct_broadcast", bench::time_direct_broadcast},
+      {"sweep", bench::time_sweep},
+      {"threads", bench::time_threads},
+      {"sparse", bench::time_sparse},
       {"network", bench::time_network},
       {"link_bytes", bench::count_link_bytes}};
   const std::map<std::string, void (*)(bench::session&, const std::string&)> by_model{
-      {"gradients", bench::time_gradients}, {"step", bench::time_step}, {"overlap", bench::time_overlap}};
-  const std::map<std::string, void (*)(bench::session&)> whole{{"messages", bench::count_messages},
-                                                               {"commit", bench::time_commit}};
+      {"gradients", bench::time_gradients},
+      {"step", bench::time_step},
+      {"optimizers", bench::time_optimizers},
+      {"overlap", bench::time_overlap}};
+  const std::map<std::string, void (*)(bench::session&)> whole{
+      {"messages", bench::count_messages}, {"set_up", bench::time_set_up}, {"commit", bench::time_commit}};
   std::vector<std::string> tables;
   const auto add_name = [&](const auto& table) { tables.push_back(table.first); };
   std::for_each(by_size.begin(), by_size.end(), add_name);
@@ -43,7 +49,7 @@ void run(int argc, char** argv) {
   int level = needs_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   MPI_Init_thread(&argc, &argv, level, &level);
   const as::mpi::communicator world = as::mpi::world();
-  bench::session current{world, {world.rank(), world.size(), mpi_name()}, as::seconds(chosen.seconds)};
+  bench::session current{world, {world.rank(), world.size(), mpi_name()}, as::seconds(chosen.seconds), chosen};
   for (const std::string& table : chosen.tables) {
     if (whole.contains(table)) {
       whole.at(table)(current);

@@ -16,11 +16,15 @@ struct parameter_spec {
   std::size_t size;
 };
 
-/// The parameters in one of the tables under data/models.
+/// The parameters in one of the tables under data/models. A name such as "10_tensors" gives so many small ones.
 inline std::vector<parameter_spec> read_parameters(const std::string& model) {
   const std::string path = ALLSYNC_DATA_DIR "/models/" + model + ".tsv";
   std::ifstream file(path);
   std::vector<parameter_spec> parameters;
+  for (int index = 0; model.ends_with("_tensors") && index < std::stoi(model); ++index) {
+    parameters.push_back({"block" + std::to_string(index / 10) + "/layer" + std::to_string(index % 10) + "/weight",
+                          static_cast<std::size_t>(16 + index * 37 % 200)});
+  }
   for (std::string line; std::getline(file, line);) {
     std::istringstream fields(line);
     std::string name;

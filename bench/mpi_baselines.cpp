@@ -46,4 +46,22 @@ void mpi_bucketed_adamw(std::span<float> gradients, float* __restrict weights, f
   });
 }
 
+void mpi_sparse_mean(std::span<const std::int64_t> rows, std::span<const float> values,
+                     std::span<std::int64_t> all_rows, std::span<float> all_values, float* dense) {
+  const std::size_t width = values.size() / rows.size();
+  for (const std::int64_t row : all_rows) {
+    std::fill_n(dense + row * width, width, 0.0F);
+  }
+  const auto count = static_cast<int>(rows.size());
+  MPI_Allgather(rows.data(), count, MPI_INT64_T, all_rows.data(), count, MPI_INT64_T, MPI_COMM_WORLD);
+  const auto size = static_cast<int>(values.size());
+  MPI_Allgather(values.data(), size, MPI_FLOAT, all_values.data(), size, MPI_FLOAT, MPI_COMM_WORLD);
+  const float scale = static_cast<float>(rows.size()) / static_cast<float>(all_rows.size());
+  for (std::size_t input = 0; input < all_rows.size(); ++input) {
+    for (std::size_t i = 0; i < width; ++i) {
+      dense[all_rows[input] * width + i] += all_values[input * width + i] * scale;
+    }
+  }
+}
+
 } // namespace bench

@@ -22,7 +22,7 @@ void report::add(row result) {
   if (rows_.empty() || rows_.back().table != result.table) {
     print_heading(result);
   }
-  std::printf("%-20s %11zu", result.subject.c_str(), result.bytes);
+  std::printf("%-*s %11zu", result.table == "sweep" ? 56 : 20, result.subject.c_str(), result.bytes);
   for (const auto& [name, microseconds] : result.times) {
     const double bandwidth = static_cast<double>(result.bytes) / microseconds / 1e3;
     std::printf(" | %10.2f %7.2f %7.2f %6.2fx", microseconds, bandwidth, bandwidth * result.bus_factor,

@@ -60,10 +60,7 @@ void count_messages(session& current) {
 
 void time_commit(session& current) {
   for (const std::size_t count : {10U, 10'000U, 100'000U}) {
-    std::vector<parameter_spec> parameters;
-    for (std::size_t index = 0; index < count; ++index) {
-      parameters.push_back({as::detail::text({"block", index / 10, "/layer", index % 10, "/weight"}), 16});
-    }
+    const std::vector<parameter_spec> parameters = read_parameters(as::detail::text({count, "_tensors"}));
     for (const memory kind : {memory::library, memory::ordinary}) {
       std::vector<double> times;
       std::size_t bytes = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "options.hpp"
 #include "race.hpp"
 #include "report.hpp"
 
@@ -15,15 +16,21 @@ struct session {
   as::mpi::communicator world;
   report results;
   as::seconds budget; ///< For each row.
+  options chosen;
 };
 
-// Each adds one row.
+// These add rows.
 void time_allreduce(session& current, std::size_t bytes);
 void time_broadcast(session& current, std::size_t bytes);
 void time_direct_allreduce(session& current, std::size_t bytes);
 void time_direct_broadcast(session& current, std::size_t bytes);
 void time_gradients(session& current, const std::string& model);
 void time_step(session& current, const std::string& model);
+void time_optimizers(session& current, const std::string& model);
+void time_sparse(session& current, std::size_t bytes);
+void time_set_up(session& current);
+void time_sweep(session& current, std::size_t bytes);
+void time_threads(session& current, std::size_t bytes);
 void time_network(session& current, std::size_t bytes);
 
 // These print their own lines.
