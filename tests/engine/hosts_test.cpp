@@ -115,12 +115,46 @@ TEST_CASE("swapping calls that were compared in advance is an error on every ran
       test::network(hosts).run([&](test::world_type& world) {
         std::vector<float> data(count);
         auto sum = as::persistent_allreduce(world, data, as::sum);
-        auto max = as::persistent_allreduce(world, data, as::max);
-        test::check_throws<as::error>([&] { (world.rank() == 1 ? max : sum).run(); },
-                                      {count == 100 ? "rank 1 has max" : "skipped or swapped"});
+        std::vector<float> other_data(count);
+        auto other = as::persistent_allreduce(world, other_data, as::sum);
+        test::check_throws<as::error>([&] { (world.rank() == 1 ? other : sum).run(); },
+                                      {count == 100 ? "rank 1 has persistent since #" : "skipped or swapped"});
       });
     }
   }
+}
+
+TEST_CASE("with overlap, hosts whose weights differ take the first rank's") {
+  test::network({0, 1, 1, 0, 0}).run([](test::world_type& world) {
+    std::vector<float> weights(1001, static_cast<float>(world.rank()));
+    std::vector<float> gradient(weights.size());
+    as::model model{as::topology(world)};
+    model.parameter("w", as::shared<as::global>(weights), gradient);
+    model.commit();
+    as::optimizer optimizer(model, as::sgd{.lr = 1}, {.overlap = true});
+    for (const float expected : {-1.0F, -2.0F}) {
+      std::fill(gradient.begin(), gradient.end(), 1.0F);
+      optimizer.step();
+      CHECK(weights == std::vector(weights.size(), expected));
+      weights.back() += world.rank() == 2 ? 5 : 0;
+    }
+  });
+}
+
+TEST_CASE("all ranks of a host name the rank elsewhere that is late") {
+  std::latch reported(3);
+  test::network({0, 0, 0, 1}).run([&](test::world_type& world) {
+    const test::world_type neighbours = *world.split(world.rank() / 3);
+    neighbours.set_timeout(std::chrono::minutes(1));
+    as::barrier(world);
+    world.set_timeout(std::chrono::seconds(1));
+    if (world.rank() < 3) {
+      as::barrier(neighbours);
+      test::check_throws<as::error>([&] { as::barrier(world); }, {"timed out after 1000 ms, waiting for rank 3"});
+      reported.count_down();
+    }
+    reported.wait();
+  });
 }
 
 TEST_CASE("an error shows where a rank on another host is stuck, and tells the other hosts") {

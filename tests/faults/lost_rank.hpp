@@ -57,6 +57,10 @@ private:
       const auto stall = [](int /*signal*/) { sleep(2); };
       const auto die = [](int /*signal*/) { raise(SIGKILL); };
       const auto stop = [](int /*signal*/) { raise(SIGSTOP); };
+      if (fate == "killed" && fork() == 0) { // such as a data loader, which outlives its parent
+        sleep(3);
+        _exit(0);
+      }
       std::signal(SIGUSR2, fate == "stalls" ? +stall : fate == "killed" ? +die : +stop);
       if (run_->variant == "before") {
         raise(SIGUSR2);

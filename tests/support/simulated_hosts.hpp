@@ -3,6 +3,7 @@
 // Threads as ranks on several hosts, with a network that counts what crosses it. It runs the code that MPI ranks run,
 // under the sanitizers and at sizes that no launcher here could start.
 
+#include <allsync/engine/host/await.hpp>
 #include <allsync/engine/host/processes.hpp>
 #include <allsync/engine/threads/run.hpp>
 
@@ -46,7 +47,7 @@ public:
           allsync::host::communicator world(allsync::host::start_processes(
               std::make_unique<link>(*this, allsync::detail::digest_of("world"), allsync::host::ranks_below(size),
                                      rank),
-              rank, size, {static_cast<std::uint64_t>(hosts_[rank]), std::chrono::minutes(2), segments}));
+              rank, size, {static_cast<std::uint64_t>(hosts_[rank]), std::chrono::minutes(2), rank, segments}));
           body(world);
         } catch (...) {
           failure.consider_current();
@@ -119,17 +120,11 @@ private:
     }
 
     void finish(int lane, allsync::detail::lookout& watch) override {
-      using phase = allsync::detail::waiter::phase;
       for (const message& next : awaited_[lane]) {
-        allsync::detail::waiter pace(watch.time_limit(), false);
-        while (!net_->receive(self_, {id_, ranks_[next.peer]}, next.bytes)) {
-          const phase now = pace.pause();
-          if (now == phase::expired) {
-            throw allsync::detail::wait_failure{allsync::detail::wait_failure::cause::timeout, {next.peer}};
-          }
-          if (now == phase::idle) {
-            watch.look_around();
-          }
+        if (!allsync::host::await(watch, next.peer, [&] {
+              return net_->receive(self_, {id_, ranks_[next.peer]}, next.bytes);
+            })) {
+          throw allsync::detail::wait_failure{allsync::detail::wait_failure::cause::timeout, {next.peer}};
         }
       }
     }

@@ -9,12 +9,14 @@
 namespace allsync {
 namespace detail {
 
+/// `checked_as` names the call at which the ranks compared these arguments, if they have.
 template <class Communicator, class View, class Op, class Policy>
-auto allreduce(const target<Communicator, View>& aimed, const Op& op, Policy how, bool is_checked = false) {
+auto allreduce(const target<Communicator, View>& aimed, const Op& op, Policy how, label checked_as = {}) {
   const auto reduction = aimed.reduction(op, how);
   call described = aimed.describe("allreduce");
   described.op = op_label<Op>(how);
-  described.is_checked = is_checked;
+  described.subject = checked_as;
+  described.is_checked = !checked_as.text.empty();
   aimed.admit(described);
   aimed.comm.reduce(described, aimed.elementwise_operand(described), reduction, {});
 }

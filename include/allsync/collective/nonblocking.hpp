@@ -4,6 +4,7 @@
 #include <allsync/collective/broadcast.hpp>
 #include <allsync/collective/request.hpp>
 
+#include <string>
 #include <utility>
 
 namespace allsync {
@@ -44,7 +45,11 @@ auto persistent_allreduce(const Where& where, Tensor&& data, Op op, Policy how =
   call.op = detail::op_label<Op>(how);
   aimed.admit(call);
   aimed.comm.compare(call, aimed.operand());
-  return detail::request_on(aimed, [=](const auto& target) { detail::allreduce(target, op, how, true); });
+  // Its name tells it from another of the same shape.
+  const std::string name = detail::text({"persistent since #", aimed.comm.control().calls()});
+  return detail::request_on(aimed, [=, digest = detail::digest_of(name)](const auto& target) {
+    detail::allreduce(target, op, how, {name, digest});
+  });
 }
 
 } // namespace allsync

@@ -21,7 +21,7 @@ class call_watch {
 public:
   using clock = trace_file::clock;
 
-  /// `ranks` are the group's, and `rank` is this one's in the world.
+  /// `ranks` are the group's, and `rank` is this one's in the job.
   [[gnu::cold]] call_watch(std::string_view name, std::string description, std::span<const int> ranks, int rank)
       : name_(name), description_(std::move(description)), ranks_(ranks), rank_(rank),
         outer_(std::exchange(current(), this)) {}
@@ -41,12 +41,28 @@ public:
     }
   }
 
+  /// A job that hangs may be killed, so a long call leaves a mark before it ends.
+  [[gnu::cold]] static void note_long_wait() {
+    call_watch* const watch = current();
+    if (const clock::time_point now = clock::now();
+        watch != nullptr && watch->awaited_ >= 0 && now > watch->next_note_) {
+      watch->next_note_ = now + (now - watch->start_);
+      const std::string note = text({"still waiting for rank ", watch->ranks_[watch->awaited_]});
+      watch->trace(note, now, now);
+      if (settings::get().log == log_level::calls) {
+        log_line(watch->rank_, text({watch->description_, " is ", note}));
+      }
+      trace_file::instance().flush();
+    }
+  }
+
   /// Brackets a wait for one member of the group.
   class wait {
   public:
     explicit wait(int member) : watch_(current()), member_(member) {
       if (watch_ != nullptr) [[unlikely]] {
         start_ = clock::now();
+        watch_->awaited_ = member;
       }
     }
     wait(const wait&) = delete;
@@ -96,6 +112,8 @@ private:
   clock::time_point start_ = clock::now();
   clock::duration longest_wait_{};
   int slowest_ = -1;
+  int awaited_ = -1;
+  clock::time_point next_note_ = start_ + std::chrono::milliseconds(500);
 };
 
 } // namespace allsync::detail

@@ -26,10 +26,10 @@ public:
     return *file;
   }
 
-  /// Empties the file, once in a process. One rank of each host does so while its world starts.
-  void begin() {
+  /// Called as a world starts. In a process's first, the rank that `leads` its host empties the file.
+  void begin(bool leads) {
     const std::scoped_lock lock(mutex_);
-    if (!std::exchange(has_begun_, true)) {
+    if (!std::exchange(has_begun_, true) && leads) {
       std::FILE* const file = std::fopen(path().c_str(), "w");
       if (file == nullptr) {
         throw error(text({"allsync: cannot write ALLSYNC_TRACE=", quote(path()), ": ", std::strerror(errno)}));

@@ -42,7 +42,8 @@ public:
   enum class phase : std::uint8_t { spinning, yielding, idle, expired };
 
   /// `may_spin` is false where ranks outnumber cores, since spinning then only keeps the awaited rank from running.
-  waiter(const timeout_setting& timeout, bool may_spin) : timeout_(&timeout), spins_left_(may_spin ? spins : 0) {}
+  waiter(const timeout_setting& timeout, bool may_spin, seconds grace = {})
+      : timeout_(&timeout), grace_(grace), spins_left_(may_spin ? spins : 0) {}
 
   phase pause() {
     if (spins_left_ > 0) {
@@ -73,7 +74,7 @@ private:
       }
       return phase::yielding;
     }
-    if (waited > timeout_->get() || task::is_current_cancelled()) {
+    if (waited - grace_ > timeout_->get() || task::is_current_cancelled()) {
       return phase::expired;
     }
     if (!only_spins) {
@@ -83,6 +84,7 @@ private:
   }
 
   const timeout_setting* timeout_;
+  seconds grace_; ///< Past the timeout.
   int spins_left_;
   clock::time_point start_{};
 };

@@ -63,7 +63,7 @@ public:
   std::byte* page(int rank) const { return page_of(rank, step_); }
 
   /// Makes a step, and tells whether every rank gave the same digest.
-  bool meet(std::uint64_t digest) {
+  bool meet(std::uint64_t digest, seconds grace = {}) {
     flag& mine = flag_of(rank_, ++step_);
     mine.digest = digest;
     store(mine.step, step_);
@@ -71,7 +71,7 @@ public:
     for (int peer = 0; peer < size_; ++peer) {
       if (peer != rank_) {
         if (!has_arrived(peer)) {
-          wait_for(peer);
+          wait_for(peer, grace);
         }
         agreed = agreed && flag_of(peer, step_).digest == digest;
       }
@@ -112,10 +112,10 @@ private:
 
   bool has_arrived(int peer) const { return load(flag_of(peer, step_).step) == step_; }
 
-  void wait_for(int peer) {
+  void wait_for(int peer, seconds grace) {
     using phase = detail::waiter::phase;
     const detail::call_watch::wait timed(members_[peer]);
-    detail::waiter pace(watch_->time_limit(), may_spin_);
+    detail::waiter pace(watch_->time_limit(), may_spin_, grace);
     while (!has_arrived(peer)) {
       if (const phase now = pace.pause(); now >= phase::idle) {
         look_around(now == phase::expired);

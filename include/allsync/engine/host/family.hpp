@@ -18,6 +18,7 @@ struct family {
   std::shared_ptr<segment_source> segments; ///< Null where shared memory is turned off.
   std::vector<int> hosts;                   ///< For each rank of the world, the first rank on its host.
   std::unique_ptr<witness> record;
+  int trace_row; ///< This rank in the whole job, of which the world may be a part.
   bool may_spin = true;
   /// Makes the path of a group that needs messages. Programs without an engine that has any do not compile it.
   std::unique_ptr<path> (*connect)(group& team, std::shared_ptr<segment> board_memory) = nullptr;

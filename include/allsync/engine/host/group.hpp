@@ -69,6 +69,7 @@ public:
     }
   }
 
+  std::uint64_t calls() const { return calls_; }
   void set_id(std::uint64_t id) { members_.id = id; }
   /// The same on all ranks at any one call, and never the same twice.
   std::uint64_t fresh_id() const { return detail::mix(members_.id, calls_) | 1; }
@@ -204,7 +205,7 @@ private:
 
   [[gnu::cold]] void look_around() override {
     if (is_watched_) {
-      detail::trace_file::instance().flush(); // a job that hangs may be killed
+      detail::call_watch::note_long_wait();
     }
     family_->record->listen(members_);
     // The rank that this one waits for may in turn be waiting for a dead neighbour of ours.
@@ -226,14 +227,14 @@ private:
     guard(call, [&] {
       const std::uint64_t digest = call.digest();
       const journal& history = family_->record->own();
-      history.begin(call, digest, ++calls_, members_);
+      const std::size_t entry = history.begin(call, digest, ++calls_, members_);
       const std::unique_ptr<detail::call_watch> watch = is_watched_ ? start_watch(call) : nullptr;
       if (call.refusal == nullptr) [[likely]] {
         agreed = algorithm(ticket{digest, call.is_checked});
       } else {
         path_->agree({detail::call::refused});
       }
-      history.end();
+      history.end(entry, calls_);
     });
     if (!agreed) [[unlikely]] {
       explain_mismatch(call);
@@ -242,7 +243,7 @@ private:
 
   [[gnu::cold]] std::unique_ptr<detail::call_watch> start_watch(const detail::call& call) const {
     return std::make_unique<detail::call_watch>(call.name.text, call_record(call, calls_, members_).describe(),
-                                                members_.ranks, members_.ranks[rank()]);
+                                                members_.ranks, family_->trace_row);
   }
 
   bool share_bytes(ticket entry, const void* mine, std::size_t bytes, void* all) {

@@ -35,6 +35,7 @@ struct call_record {
 
   std::uint64_t first = 0; ///< Counted in its group, from 1.
   std::uint64_t last = 0;
+  std::uint64_t last_finished = 0;
   std::int64_t elements = -1;
   std::uint8_t type = no_type;
   short_text<31> name;
@@ -67,7 +68,8 @@ struct call_record {
       add(text({elements >= 0 ? text({elements, " "}) : "", name_of(static_cast<dtype>(type))}));
     }
     return detail::printable(text({"#", first, last > first ? text({"-", last}) : "", " ", name.get(),
-                                   details.empty() ? "" : text({"(", details, ")"}), " in ", group.get()}));
+                                   details.empty() ? "" : text({"(", details, ")"}), " in ", group.get(),
+                                   last_finished < last ? " (unfinished)" : ""}));
   }
 };
 
@@ -75,7 +77,6 @@ struct call_record {
 struct call_history {
   std::uint64_t records_made = 0;
   std::uint64_t latest_key = 0;
-  std::uint64_t is_in_call = 0;
   std::array<call_record, 4> records{};
 
   [[gnu::cold]] std::string describe() const {
@@ -83,7 +84,7 @@ struct call_history {
     for (std::uint64_t age = std::min<std::uint64_t>(records_made, records.size()); age > 0; --age) {
       out += detail::text({out.empty() ? "" : "; ", records[(records_made - age) % records.size()].describe()});
     }
-    return out.empty() ? "no calls" : out + (is_in_call != 0 ? " (unfinished)" : "");
+    return out.empty() ? "no calls" : out;
   }
 };
 
@@ -96,18 +97,23 @@ public:
 
   explicit journal(std::byte* zeroed_part) : words_(reinterpret_cast<std::uint64_t*>(zeroed_part)) {}
 
-  void begin(const detail::call& call, std::uint64_t digest, std::uint64_t number, const membership& members) const {
-    const std::uint64_t made = load(offsetof(call_history, records_made));
-    if (load(offsetof(call_history, latest_key)) == (digest ^ members.id) && made > 0) {
-      store(record_at(made - 1) + offsetof(call_record, last), number);
-    } else {
-      add(call_record(call, number, members), made);
-      store(offsetof(call_history, latest_key), digest ^ members.id);
+  /// Returns what `end` needs. A rank's threads may be in calls of different groups at once.
+  std::size_t begin(const detail::call& call, std::uint64_t digest, std::uint64_t number,
+                    const membership& members) const {
+    const std::uint64_t latest = load(offsetof(call_history, records_made)) - 1;
+    if (load(offsetof(call_history, latest_key)) == (digest ^ members.id)) {
+      store(record_at(latest) + offsetof(call_record, last), number);
+      return latest;
     }
-    store(offsetof(call_history, is_in_call), 1);
+    store(offsetof(call_history, latest_key), digest ^ members.id);
+    return add(call_record(call, number, members));
   }
 
-  void end() const { store(offsetof(call_history, is_in_call), 0); }
+  void end(std::size_t index, std::uint64_t number) const {
+    if (load(record_at(index) + offsetof(call_record, last)) == number) { // or else it has been overwritten
+      store(record_at(index) + offsetof(call_record, last_finished), number);
+    }
+  }
 
   [[gnu::cold]] call_history read() const {
     words_of<call_history> copy{};
@@ -126,13 +132,14 @@ private:
            index % std::tuple_size_v<decltype(call_history::records)> * sizeof(call_record);
   }
 
-  void add(const call_record& record, std::uint64_t index) const {
+  std::size_t add(const call_record& record) const {
+    const std::uint64_t index = word_at(offsetof(call_history, records_made)).fetch_add(1, std::memory_order_relaxed);
     std::size_t offset = record_at(index);
     for (const std::uint64_t word : __builtin_bit_cast(words_of<call_record>, record)) {
       store(offset, word);
       offset += sizeof word;
     }
-    store(offsetof(call_history, records_made), index + 1);
+    return index;
   }
 
   std::atomic_ref<std::uint64_t> word_at(std::size_t offset) const {

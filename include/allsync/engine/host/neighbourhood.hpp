@@ -4,6 +4,7 @@
 #include <allsync/engine/host/heap_segment.hpp>
 #include <allsync/engine/host/islands.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -43,8 +44,9 @@ public:
 
   bool agrees_on(std::uint64_t digest) { return !board_ || board_->meet(digest); }
 
+  /// Within a call. A neighbour that is late here most likely waits for another host, and its error will say which.
   void meet(std::uint64_t stamp) {
-    if (!agrees_on(stamp)) {
+    if (board_ && !board_->meet(stamp, std::chrono::milliseconds(500))) {
       throw detail::wait_failure{detail::wait_failure::cause::out_of_step};
     }
   }

@@ -8,11 +8,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 namespace allsync::host {
 
@@ -47,17 +51,24 @@ public:
     while (status == EINTR) {
       status = posix_fallocate(file_, static_cast<off_t>(offset), static_cast<off_t>(length));
     }
-    // The kernel drops this lock when the process ends, however it ends.
+    {
+      const std::scoped_lock guard(mutex_);
+      own_parts_.push_back(offset);
+    }
+    // The kernel drops this lock when the process ends, however it ends, and a forked child does not inherit it.
     flock lock = lock_on(offset);
-    return data_ != nullptr && status == 0 && fcntl(file_, F_OFD_SETLK, &lock) == 0;
+    return data_ != nullptr && status == 0 && fcntl(file_, F_SETLK, &lock) == 0;
   }
 
   bool is_abandoned(std::size_t offset) const override {
     flock lock = lock_on(offset);
-    return fcntl(file_, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+    const std::scoped_lock guard(mutex_);
+    return std::count(own_parts_.begin(), own_parts_.end(), offset) == 0 && fcntl(file_, F_GETLK, &lock) == 0 &&
+           lock.l_type == F_UNLCK;
   }
 
   void seal() override {
+    const std::scoped_lock guard(mutex_);
     if (file_ >= 0) {
       close(file_);
       file_ = -1;
@@ -78,6 +89,8 @@ private:
   segment_address address_;
   int file_;
   std::byte* data_ = nullptr;
+  mutable std::mutex mutex_;
+  std::vector<std::size_t> own_parts_; ///< A process cannot see its own locks.
 };
 
 /// A nameless segment is reached through its creator's entry in /proc, so no kill leaves a file behind. Ranks in
@@ -85,6 +98,7 @@ private:
 class posix_segments final : public segment_source {
 public:
   std::shared_ptr<segment> create(std::size_t bytes, naming how) override {
+    const std::scoped_lock guard(opened().mutex);
     if (how == naming::named) {
       std::uint64_t token = 0;
       return getentropy(&token, sizeof token) == 0 ? open_named({token | 1}, bytes, O_CREAT | O_EXCL) : nullptr;
@@ -96,6 +110,12 @@ public:
   }
 
   std::shared_ptr<segment> attach(const segment_address& address, std::size_t bytes) override {
+    const std::scoped_lock guard(opened().mutex);
+    if (const auto found = opened().by_token.find(address.token); found != opened().by_token.end()) {
+      if (auto known = found->second.lock()) {
+        return known;
+      }
+    }
     if (address.process == 0) {
       return open_named(address, bytes, 0);
     }
@@ -114,10 +134,23 @@ public:
   }
 
 private:
+  /// Closing a file drops all of the process's locks on it, so ranks that are threads of one process open it once.
+  struct open_segments {
+    std::mutex mutex;
+    std::map<std::uint64_t, std::weak_ptr<segment>> by_token;
+  };
+  static open_segments& opened() {
+    static open_segments all;
+    return all;
+  }
+
   static std::string name_of(const segment_address& address) { return detail::text({"/allsync-", address.token}); }
 
   static std::shared_ptr<segment> adopt(const segment_address& address, std::size_t bytes, int file) {
-    return file < 0 ? nullptr : std::make_shared<posix_segment>(address, bytes, file);
+    std::erase_if(opened().by_token, [](const auto& known) { return known.second.expired(); });
+    auto made = file < 0 ? nullptr : std::make_shared<posix_segment>(address, bytes, file);
+    opened().by_token[address.token] = made;
+    return made;
   }
 
   static std::shared_ptr<segment> open_named(const segment_address& address, std::size_t bytes, int flags) {

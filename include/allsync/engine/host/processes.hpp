@@ -58,6 +58,7 @@ struct introduction {
 struct process_options {
   std::uint64_t host_key; ///< Equal on the ranks of one host.
   seconds timeout;
+  int rank_in_job;
   std::shared_ptr<segment_source> segments = std::make_shared<posix_segments>();
 };
 
@@ -90,8 +91,8 @@ struct process_options {
   const detail::call call{"start-up"};
   auto relatives = std::make_shared<family>(
       family{options.segments, ranks_below(size),
-             std::make_unique<witness>(make_heap_segment(journal::part_bytes), std::vector{rank}, rank), false,
-             connect_by_messages});
+             std::make_unique<witness>(make_heap_segment(journal::part_bytes), std::vector{rank}, rank),
+             options.rank_in_job, false, connect_by_messages});
   auto world =
       std::make_shared<group>(relatives, membership{"the world", ranks_below(size), rank},
                               std::make_shared<detail::timeout_setting>(options.timeout), std::move(messages), nullptr);
@@ -107,7 +108,7 @@ struct process_options {
   }
   relatives->may_spin = has_a_core_each(all, neighbours);
   world->set_id(static_cast<std::uint64_t>(all.front().time) | 1);
-  world->fail_together(call, [&] { start_trace(rank, rank == neighbours.front()); });
+  world->fail_together(call, [&] { start_trace(options.rank_in_job, rank == neighbours.front()); });
   relatives->record = make_witness(*world, call, std::move(neighbours));
   world->meet_in(share_segment(*world, call, world->members().ranks, board::part_bytes));
   log_start(*world);

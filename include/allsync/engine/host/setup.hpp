@@ -20,9 +20,7 @@ namespace allsync::host {
 /// Called for each rank as its world starts. One rank on each host `leads`.
 [[gnu::cold]] inline void start_trace(int rank, bool leads) {
   if (!detail::settings::get().trace_file.empty()) {
-    if (leads) {
-      detail::trace_file::instance().begin();
-    }
+    detail::trace_file::instance().begin(leads);
     detail::trace_file::instance().add_row(rank);
   }
 }

@@ -114,7 +114,8 @@ private:
     check(MPI_Comm_rank(comm, &rank), "MPI_Comm_rank");
     check(MPI_Comm_size(comm, &size), "MPI_Comm_size");
     host::process_options placement{static_cast<std::uint64_t>(first_neighbour(messages->native(), rank)),
-                                    settings.timeout};
+                                    settings.timeout, 0};
+    check(MPI_Comm_rank(MPI_COMM_WORLD, &placement.rank_in_job), "MPI_Comm_rank");
     if (!settings.shared_memory) {
       placement.segments = nullptr;
     }

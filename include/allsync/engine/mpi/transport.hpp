@@ -1,10 +1,9 @@
 #pragma once
 
-#include <allsync/engine/call_watch.hpp>
+#include <allsync/engine/host/await.hpp>
 #include <allsync/engine/host/heap_segment.hpp>
 #include <allsync/engine/host/transport.hpp>
 #include <allsync/engine/mpi/mailbox.hpp>
-#include <allsync/engine/waiter.hpp>
 
 #include <mpi.h>
 
@@ -13,6 +12,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace allsync::mpi {
@@ -59,20 +59,12 @@ public:
   }
 
   void finish(int lane, detail::lookout& watch) override {
-    using phase = detail::waiter::phase;
     for (transfer& next : lanes_[lane]) {
-      const detail::call_watch::wait timed(next.peer);
-      detail::waiter pace(watch.time_limit(), false);
       int status = MPI_SUCCESS;
-      // Yielding would add a thirtieth to the time of a small message.
-      for (int tests = watch.may_spin() ? 256 : 16; !finishes_soon(next.request, status, tests); tests = 16) {
-        const phase now = pace.pause();
-        if (now == phase::expired) {
-          throw detail::wait_failure{detail::wait_failure::cause::timeout, missing(lanes_[lane])};
-        }
-        if (now == phase::idle) {
-          watch.look_around();
-        }
+      int tests = watch.may_spin() ? 256 : 16; // yielding would add a thirtieth to the time of a small message
+      if (!host::await(watch, next.peer,
+                       [&] { return finishes_soon(next.request, status, std::exchange(tests, 16)); })) {
+        throw detail::wait_failure{detail::wait_failure::cause::timeout, missing(lanes_[lane])};
       }
       if (status != MPI_SUCCESS) [[unlikely]] {
         throw_failure(status, next.peer);

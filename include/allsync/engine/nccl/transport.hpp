@@ -1,5 +1,6 @@
 #pragma once
 
+#include <allsync/engine/host/await.hpp>
 #include <allsync/engine/host/processes.hpp>
 #include <allsync/engine/host/transport.hpp>
 #include <allsync/engine/nccl/link.hpp>
@@ -11,6 +12,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace allsync::nccl {
 
@@ -33,6 +35,9 @@ public:
 
   void start(int /*lane*/, std::span<const message> sent, std::span<const message> received,
              detail::lookout& watch) override {
+    if (sent.empty() && received.empty()) {
+      return;
+    }
     run(watch.time_limit(), [&](const queue& calls) {
       calls.grouped([&] {
         for (const auto& [peer, bytes] : sent) {
@@ -42,6 +47,18 @@ public:
           calls.receive(bytes.data(), bytes.size(), peer);
         }
       });
+      cudaError_t status = cudaSuccess;
+      const auto is_done = [&] {
+        wait_until_enqueued(calls.comm, "a message between ranks", watch.time_limit());
+        return (status = cudaStreamQuery(calls.stream)) != cudaErrorNotReady;
+      };
+      // NCCL does not tell which of several messages is missing.
+      const int peer = (received.empty() ? sent : received).front().peer;
+      if (!host::await(watch, peer, is_done)) {
+        throw detail::wait_failure{detail::wait_failure::cause::timeout,
+                                   received.size() == 1 ? std::vector{peer} : std::vector<int>{}};
+      }
+      check(status, "cudaStreamQuery");
     });
   }
 
@@ -62,8 +79,8 @@ public:
   void abandon(const char* /*reason*/) override { connection_->stop(); }
 
 private:
-  template <class Enqueue>
-  void run(const detail::timeout_setting& timeout, Enqueue enqueue) {
+  template <class Work>
+  void run(const detail::timeout_setting& timeout, Work work) {
     const on_gpu current(connection_->gpu());
     const beside_capture allowed;
     const link::use in_use(*connection_);
@@ -73,16 +90,7 @@ private:
       }
     };
     require_running();
-    enqueue(queue{connection_->get(), stream_.get(), &timeout});
-    detail::waiter pace(timeout, false);
-    cudaError_t status = cudaSuccess;
-    while ((status = cudaStreamQuery(stream_.get())) == cudaErrorNotReady) {
-      wait_until_enqueued(connection_->get(), "a message between ranks", timeout);
-      if (pace.pause() == detail::waiter::phase::expired) {
-        throw detail::wait_failure{detail::wait_failure::cause::timeout};
-      }
-    }
-    check(status, "cudaStreamQuery");
+    work(queue{connection_->get(), stream_.get(), &timeout});
     require_running(); // a stopped transfer ends too, without its data
   }
 
@@ -97,7 +105,7 @@ private:
   std::array<char, 256> host_name{};
   gethostname(host_name.data(), host_name.size() - 1);
   return host::start_processes(std::make_unique<transport>(comm), own.rank, own.size,
-                               {detail::digest_of(host_name.data() + declared_host()), timeout});
+                               {detail::digest_of(host_name.data() + declared_host()), timeout, own.rank});
 }
 
 } // namespace allsync::nccl

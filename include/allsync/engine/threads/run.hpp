@@ -31,7 +31,7 @@ inline constexpr int max_ranks = 1024;
   for (int rank = 0; rank < size; ++rank) {
     host::start_trace(rank, rank == 0);
     host::family relatives{source, std::vector<int>(size),
-                           std::make_unique<host::witness>(journals, host::ranks_below(size), rank),
+                           std::make_unique<host::witness>(journals, host::ranks_below(size), rank), rank,
                            size <= static_cast<int>(std::thread::hardware_concurrency())};
     world.emplace_back(std::make_shared<host::group>(std::make_shared<host::family>(std::move(relatives)),
                                                      host::membership{"the world", host::ranks_below(size), rank},

@@ -2,10 +2,12 @@
 
 #include <allsync/train/engine_table.hpp>
 #include <allsync/train/model_calls.hpp>
+#include <allsync/train/optim/checksum.hpp>
 #include <allsync/train/optim/overlap.hpp>
 #include <allsync/train/optim/shard_map.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -133,6 +135,7 @@ public:
   /// Zeroes what is absent, and reduces the sparse gradients.
   void gather_gradients(label action) {
     for (std::size_t team = 0; team < roll_calls_.size(); ++team) {
+      align_copies(action, team);
       const roll_call& roll = roll_calls_[team];
       zero_absent(*model_, model_->communicator_of(team), roll.members());
       reduce_sparse(*model_, team, roll, call_of(action, team),
@@ -179,6 +182,30 @@ private:
   label subject() const { return {name(), subject_digest_}; }
   bool has_peers(const schedule::bucket& bucket) const { return model_->communicator_of(bucket.team).size() > 1; }
   bool is_buffered(const schedule::bucket& bucket) const { return has_peers(bucket) || options_.buffers_private; }
+
+  /// No weights cross the network in such a step, so hosts whose program has given them different ones would stay
+  /// apart.
+  void align_copies([[maybe_unused]] label action, [[maybe_unused]] std::size_t team) {
+    if constexpr (!Communicator::is_stream_ordered) {
+      if (!neighbours_[team]) {
+        return;
+      }
+      const Communicator& comm = model_->communicator_of(team);
+      std::uint64_t own_sum = 0;
+      for (const bound& bucket : buckets_) {
+        if (bucket.comm == &comm) {
+          own_sum += checksum_of(bucket.values.operand(), {bucket.layout->first, bucket.layout->count});
+        }
+      }
+      if (!have_hosts_equal_sums(comm.control(), call_of(action, team), own_sum, sums_[0], sums_[1])) {
+        for (const bound& bucket : buckets_) {
+          if (bucket.comm == &comm) {
+            comm.broadcast(call_of(action, bucket), bucket.values.operand(), 0);
+          }
+        }
+      }
+    }
+  }
 
   const Communicator& sharers_of(std::size_t team) const {
     return neighbours_[team] ? *neighbours_[team] : model_->communicator_of(team);
@@ -287,6 +314,8 @@ private:
   std::vector<roll_call> roll_calls_;
   bool is_interlocked_ = false;
   std::vector<bound> buckets_;
+  std::array<std::vector<std::uint64_t>, 2> sums_{std::vector<std::uint64_t>(world().size()),
+                                                  std::vector<std::uint64_t>(world().size())};
   engine_table<std::byte> reduced_;
   std::optional<overlap<Communicator>> overlap_;
 };
