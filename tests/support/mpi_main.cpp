@@ -17,6 +17,11 @@ void test::on_every_world(const std::function<void(world_type&)>& body) {
 }
 
 int main(int argc, char** argv) try {
+#ifdef TEST_FAULTS
+  if (argc > 1 && std::string_view(argv[1]) == "fault") {
+    return test::play_fault(argc, argv);
+  }
+#endif
   if (std::getenv("TEST_WITHOUT_MPI_THREADS") != nullptr) { // the program starts MPI, and ends it before its statics
     MPI_Init(&argc, &argv);
     test::mpi_world();

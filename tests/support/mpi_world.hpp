@@ -8,4 +8,7 @@ namespace test {
 
 as::mpi::communicator& mpi_world();
 
+/// In place of the suite, for the arguments: fault FOLDER NAME VARIANT.
+int play_fault(int argc, char** argv);
+
 } // namespace test

@@ -1,4 +1,5 @@
-// Plays one scenario with real processes: faults FOLDER NAME VARIANT. tests/faults/check starts them and judges.
+// Plays one scenario with real processes. tests/faults/check starts them and judges.
+#include "../support/mpi_world.hpp"
 #include "endurance.hpp"
 #include "lost_rank.hpp"
 
@@ -29,11 +30,11 @@ void play(const scenario& run) {
 
 } // namespace
 
-int main(int argc, char** argv) try {
-  if (argc != 4) {
+int test::play_fault(int argc, char** argv) {
+  if (argc != 5) {
     return EXIT_FAILURE;
   }
-  const scenario run{argv[2], argv[3], argv[1]};
+  const scenario run{argv[3], argv[4], argv[2]};
   const as::mpi::environment environment(argc, argv);
   try {
     run.say({"process ", getpid()});
@@ -43,7 +44,5 @@ int main(int argc, char** argv) try {
     run.say({"ended by: ", problem.what()});
     throw;
   }
-} catch (const std::exception& problem) {
-  std::fprintf(stderr, "%s\n", problem.what());
-  return EXIT_FAILURE;
+  return EXIT_SUCCESS;
 }
