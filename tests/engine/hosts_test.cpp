@@ -136,7 +136,7 @@ TEST_CASE("with overlap, hosts whose weights differ take the first rank's") {
       std::fill(gradient.begin(), gradient.end(), 1.0F);
       optimizer.step();
       CHECK(weights == std::vector(weights.size(), expected));
-      weights.back() += world.rank() == 2 ? 5 : 0;
+      weights.back() += world.rank() == 2 ? 5.0F : 0.0F;
     }
   });
 }
