@@ -11,7 +11,7 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <string>
+#include <stdexcept>
 #include <vector>
 
 namespace as = allsync;
@@ -19,7 +19,10 @@ namespace as = allsync;
 int main(int argc, char** argv) try {
   const as::mpi::environment environment(argc, argv);
   const as::mpi::communicator world = as::mpi::world();
-  const int steps = argc > 1 ? std::stoi(argv[1]) : 1000;
+  const long steps = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 1000;
+  if (steps <= 0) {
+    throw std::runtime_error("usage: fashion [STEPS [FOLDER]]");
+  }
   const std::filesystem::path folder = argc > 2 ? argv[2] : fashion::debian_folder;
   const fashion::dataset training(folder, "train");
   const fashion::dataset held_out(folder, "t10k");
