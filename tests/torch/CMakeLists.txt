@@ -21,7 +21,7 @@ target_compile_options(common INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion;-Wno-sign-conversion;-Werror>")
 
 add_executable(torch_tests joined.cpp)
-target_link_libraries(torch_tests PRIVATE common ZLIB::ZLIB)
+target_link_libraries(torch_tests PRIVATE common allsync::checkpoint ZLIB::ZLIB)
 if(TARGET allsync::nccl) # enough to compile torch_cuda.hpp, whichever libtorch it is
   target_link_libraries(torch_tests PRIVATE allsync::nccl)
   target_compile_definitions(torch_tests PRIVATE TEST_CUDA_HEADER C10_CUDA_NO_CMAKE_CONFIGURE_FILE)

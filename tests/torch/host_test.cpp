@@ -2,6 +2,11 @@
 #include "support.hpp"
 
 #include "../../examples/torch/network.hpp"
+#include "../checkpoint/scratch.hpp"
+#include "../support/simulated_hosts.hpp"
+
+#include <allsync/checkpoint/resume.hpp>
+#include <allsync/checkpoint/save.hpp>
 
 #include <ATen/Parallel.h>
 #include <torch/optim/sgd.h>
@@ -80,5 +85,45 @@ TEST_CASE("large gradients, which take another way into the library's memory, ar
       parallel.allreduce_gradients();
       CHECK((weight.grad().allclose(2 * slopes) && weight.equal(slopes)));
     }
+  });
+}
+
+TEST_CASE("between hosts, buckets are reduced beside backward, and may cross on a 16-bit wire") {
+  test::network({0, 0, 1, 1}).run([](auto& world) {
+    test::two_weights net(at::kCPU);
+    const as::data_parallel parallel(net, world, {.bucket_bytes = 1, .wire = as::wire<as::bfloat16>});
+    for (int step = 1; step <= 3; ++step) {
+      net.zero_grad();
+      ((world.rank() == 3 ? net.a : net.a + net.b) * step * test::own_slope(world)).backward();
+      CHECK(test::value_of(net.a.grad()) == 4 * step);
+      CHECK(test::value_of(net.b.grad()) == 2.25 * step);
+    }
+  });
+}
+
+TEST_CASE("a module that is saved as channels_last resumes in the other layout, with its optimizer") {
+  const test::scratch folder;
+  as::threads::run(2, [&](auto& world) {
+    const auto run = [&](at::MemoryFormat format, bool resumes) {
+      torch::nn::Module net;
+      at::Tensor weight =
+          net.register_parameter("weight", test::noise(resumes ? 1 : 2, {4, 3, 3, 3}, at::kCPU).clone(format));
+      as::data_parallel parallel(net, world);
+      as::module_optimizer optimizer(parallel, as::adam{});
+      const auto step = [&](std::uint64_t batch) {
+        (weight * test::noise(batch + world.rank(), weight.sizes(), at::kCPU)).sum().backward();
+        optimizer.step();
+      };
+      if (resumes) {
+        as::resume(folder / "run", parallel.model(), optimizer);
+      } else {
+        step(10);
+        as::save(folder / "run", parallel.model(), optimizer);
+      }
+      step(20);
+      return weight;
+    };
+    const at::Tensor unbroken = run(at::MemoryFormat::ChannelsLast, false);
+    CHECK(run(at::MemoryFormat::Contiguous, true).equal(unbroken));
   });
 }

@@ -40,14 +40,9 @@ TEST_CASE("a name rule overrides a module, and an inner module an outer one") {
     for (const as::plan::tensor& tensor : parallel.model().plan().tensors) {
       scopes[tensor.name] = tensor.scope;
     }
-    const decltype(scopes) expected{{"a", "global"},
-                                     {"b", "global"},
-                                     {"head.tied", "backbone"},
-                                     {"trunk.b", "task"},
-                                     {"trunk.neck.a", "neck"},
-                                     {"trunk.neck.b", "task"},
-                                     {"head.a", "task"},
-                                     {"head.b", "local"}};
+    const decltype(scopes) expected{{"a", "global"},     {"b", "global"},          {"head.tied", "backbone"},
+                                    {"trunk.b", "task"}, {"trunk.neck.a", "neck"}, {"trunk.neck.b", "task"},
+                                    {"head.a", "task"},  {"head.b", "local"}};
     CHECK(scopes == expected);
 
     ((net.trunk->a + net.inner->a + net.inner->b) * test::own_slope(world)).backward();
