@@ -21,5 +21,7 @@ if(NOT TARGET ${hdf5})
   endif()
 endif()
 
-list(APPEND needs ${hdf5})
-set(needs_in_words "HDF5 with nlohmann/json (Debian: libhdf5-dev nlohmann-json3-dev; or set HDF5_ROOT)")
+find_package(ZLIB QUIET)
+
+list(APPEND needs ${hdf5} ZLIB::ZLIB)
+set(needs_in_words "HDF5 with zlib and nlohmann/json (Debian: libhdf5-dev nlohmann-json3-dev; or set HDF5_ROOT)")

@@ -65,6 +65,27 @@ class Interop(InAFolder):
         self.assertEqual(len(set(index["weight_map"].values())), 3)
         self.check_equal({name: load_file(f"shards/{part}")[name] for name, part in index["weight_map"].items()}, tensors)
 
+    def test_any_chunks_are_read_and_written(self):
+        random = np.random.default_rng(1)
+        for seed in range(2):
+            shapes = np.random.default_rng(2)
+            with h5py.File(f"{seed}.h5", "w") as file:
+                for index in range(30):
+                    shape = shapes.integers(1, [60, 90, 130] if index < 4 else [9, 9, 9])[index % 3 * (index >= 4):]
+                    chunks = tuple(random.integers(shape // 4 + 1, shape + 4))
+                    made = file.create_dataset(str(index), shape, "f4", maxshape=[None] * len(shape), chunks=chunks,
+                                               compression=1, shuffle=index % 2 == 0, fillvalue=7)
+                    rows = shape[0] // (2 if index % 5 == 0 else 1)  # the other chunks are never written
+                    made[:rows] = random.normal(size=shape)[:rows]
+        self.allsync("average", "-o", "mean.h5", "0.h5", "1.h5")
+        self.check_equal(read_hdf5("mean.h5"), mean_of([read_hdf5("0.h5"), read_hdf5("1.h5")]))
+        with h5py.File("0.h5") as file:
+            chunk = file["1"].id.get_chunk_info(0)
+        with open("0.h5", "r+b") as file:
+            file.seek(chunk.byte_offset + chunk.size // 2)
+            file.write(b"spoilt")
+        self.refused("convert 0.h5 out.safetensors", "0.h5", '"1"')
+
     def test_an_average_is_numpys(self):
         samples = [sample(seed) for seed in range(3)]
         save_file(samples[0], "0.safetensors", {"format": "pt"})

@@ -67,8 +67,7 @@ public:
       jobs.add(index, result.units(), result.unit, block_units(result) * (result.grain > 0 ? 1 : blocks_a_job));
     }
     std::vector<std::atomic<bool>> differs(plan_.tensors.size());
-    jobs.run(!plan_.source->is_serial() && std::none_of(plan_.tensors.begin(), plan_.tensors.end(), is_serial),
-             on_progress, [&] { work(jobs, sink, weights, differs); });
+    jobs.run(!plan_.source->is_serial(), on_progress, [&] { work(jobs, sink, weights, differs); });
     std::vector<std::string> names;
     for (std::size_t index = 0; index < differs.size(); ++index) {
       if (differs[index]) {

@@ -109,13 +109,8 @@ private:
     for (const blend_term& term : terms_) {
       if (term.weight > 0) { // or a NaN would count though its weight is zero
         const dtype type = part_type_of(*term.type);
-        const std::byte* values = read(term);
-        if (is_half(type)) {
-          recode_halves(type, false, values, room(floats_, count * sizeof(float)), count);
-          values = floats_.data();
-        }
-        accumulate_reals(real_type_of(type), values, term.weight * scale, std::exchange(is_first, false), totals,
-                         count);
+        std::byte* const scratch = room(floats_, is_half(type) ? count * sizeof(float) : 0);
+        accumulate_reals(type, read(term), term.weight * scale, std::exchange(is_first, false), totals, scratch, count);
       }
     }
     return totals;
@@ -125,18 +120,26 @@ private:
     const dtype type = part_type_of(*result_->type);
     const std::size_t width = size_of(type);
     const std::size_t count = range_.count * result_->unit / width;
-    const std::byte* totals = sum_reals(1, count);
-    divide_reals(totals, divisor, type, out, room(floats_, is_half(type) ? count * sizeof(float) : 0), count);
+    const blend_term& first = terms_[0];
+    const bool is_alone = terms_.size() == 1 && first.weight == divisor;
+    if (is_alone && is_half(type) && first.type == dtype::float32) {
+      recode_halves(type, true, read(first), out, count);
+    } else if (is_alone && result_->type == dtype::float32 && is_half(*first.type)) {
+      return recode_halves(*first.type, false, read(first), out, count);
+    } else {
+      const std::byte* totals = sum_reals(1, count);
+      divide_reals(totals, divisor, type, out, room(floats_, is_half(type) ? count * sizeof(float) : 0), count);
+    }
     if ((!converts && type != dtype::float64) || !has_nonfinite(type, out, count)) {
       return;
     }
     // Either an input was not finite, or the sum passed float64's range, or the result passes its type's.
     constexpr double scale = 0x1p-64;
-    totals = sum_reals(scale, count);
+    const std::byte* totals = sum_reals(scale, count);
     for (std::size_t index = 0; index < count; ++index) {
       const std::byte* total = totals + index * sizeof(double);
       if (has_nonfinite(type, out + index * width, 1) && is_finite(unaligned<double>::load(total))) {
-        divide_reals(total, divisor * scale, type, out + index * width, floats_.data(), 1);
+        divide_reals(total, divisor * scale, type, out + index * width, room(floats_, sizeof(float)), 1);
         if (has_nonfinite(type, out + index * width, 1)) {
           refuse_overflow();
         }
@@ -205,9 +208,6 @@ inline std::size_t block_units(const stored_tensor& stored) {
   const std::size_t most = std::max<std::size_t>(most_bytes / std::max<std::size_t>(stored.unit, 4), 1);
   return std::min(stored.grain > 0 ? round_up(large, stored.grain) : in_cache, most);
 }
-
-/// Whether more threads would only wait for that library, each with large buffers.
-inline bool is_serial(const stored_tensor& stored) { return stored.grain > 0 && stored.bytes > (1 << 18); }
 
 /// Whether some value of `from` is beyond the range of `to`.
 inline bool may_overflow(dtype from, dtype to) {

@@ -42,6 +42,30 @@ struct difference {
 
 namespace detail {
 
+/// Counts the gaps that are too large, and finds the largest, in each lane.
+struct gap_finder {
+  static constexpr bool takes_packs = true;
+  const std::byte* first;
+  const std::byte* second;
+  double absolute;
+  double relative;
+  std::array<double, wide_register / sizeof(double)> unequal{};
+  std::array<double, wide_register / sizeof(double)> largest{};
+
+  template <std::size_t Lanes>
+  [[gnu::always_inline]] void at(std::size_t index) {
+    using values = lanes_of<double, Lanes>;
+    using memory = unaligned<values>;
+    const values b = load_real<double, Lanes>(second, index);
+    const values gap = bits_as<double>(bits_as<std::int64_t>(load_real<double, Lanes>(first, index) - b) & INT64_MAX);
+    const values allowed = bits_as<double>(bits_as<std::int64_t>(b) & INT64_MAX) * relative + absolute;
+    auto* const counts = reinterpret_cast<std::byte*>(unequal.data());
+    auto* const peaks = reinterpret_cast<std::byte*>(largest.data());
+    memory::store(counts, memory::load(counts) + select(gap > allowed, values(1.0), values(0.0)));
+    memory::store(peaks, select(gap > memory::load(peaks), gap, memory::load(peaks)));
+  }
+};
+
 /// Compares parts of tensors, in buffers of its own.
 class comparer {
 public:
@@ -59,58 +83,77 @@ public:
     if (a.stored->type == b.stored->type && std::memcmp(a.bytes.data(), b.bytes.data(), a.bytes.size()) == 0) {
       return;
     }
-    // Only integers need more than float64, which is several times as fast.
-    kind_of(a.stored->type) == type_kind::integer ? compare_as<long double>(found) : compare_as<double>(found);
+    const index_range all{0, numbers_in(*a.stored, a.bytes.size())};
+    for (std::size_t part = 0; part * block < all.count; ++part) {
+      if (!compare_finite_reals(all.chunk(part, block), found)) {
+        compare_one_by_one(all.chunk(part, block), found);
+      }
+    }
   }
 
-  static std::uint64_t numbers_in(const stored_tensor& stored) { return stored.bytes / size_of(number_type(stored)); }
+  static std::uint64_t numbers_in(const stored_tensor& stored, std::uint64_t bytes) {
+    return bytes / size_of(number_type(stored));
+  }
 
 private:
+  static constexpr std::size_t block = 1024;
+
   struct side {
     const checkpoint& file;
     const stored_tensor* stored = nullptr;
     std::vector<std::byte> bytes{};
+    std::array<std::byte, block * sizeof(double)> reals{};
   };
 
   static dtype number_type(const stored_tensor& stored) {
     return !stored.type || stored.type == dtype::boolean ? dtype::uint8 : part_type_of(*stored.type);
   }
 
-  template <class Number>
-  static void widen_into(Number* out, const side& from, index_range range) {
-    visit_dtype(number_type(*from.stored), [&]<class T>(std::type_identity<T>) {
-      if constexpr (!complex_element<T>) {
-        for (std::size_t index = 0; index < range.count; ++index) {
-          const T value = unaligned<T>::load(&from.bytes[(range.first + index) * sizeof(T)]);
-          out[index] = static_cast<Number>(static_cast<operand_t<T>>(value));
-        }
+  /// The common case, in packs. Returns false for any other.
+  bool compare_finite_reals(index_range range, tensor_difference& found) {
+    for (side& each : sides_) {
+      const dtype type = number_type(*each.stored);
+      const std::byte* values = &each.bytes[range.first * size_of(type)];
+      if (!is_real(type) || has_nonfinite(type, values, range.count)) {
+        return false;
       }
-    });
+      accumulate_reals(type, values, 1, true, each.reals.data(), floats_.data(), range.count);
+    }
+    gap_finder gaps{sides_[0].reals.data(), sides_[1].reals.data(), options_.absolute, options_.relative};
+    sweep<double>(gaps, range.count);
+    for (std::size_t lane = 0; lane < gaps.largest.size(); ++lane) {
+      found.unequal += static_cast<std::uint64_t>(gaps.unequal[lane]);
+      found.largest = std::max(found.largest, gaps.largest[lane]);
+    }
+    return true;
   }
 
-  template <class Number>
-  void compare_as(tensor_difference& found) const {
-    constexpr std::size_t block = 256;
+  /// Which holds every 64-bit integer.
+  static long double number_at(const side& from, std::size_t index) {
+    long double number = 0;
+    visit_dtype(number_type(*from.stored), [&]<class T>(std::type_identity<T>) {
+      if constexpr (!complex_element<T>) {
+        number = static_cast<operand_t<T>>(unaligned<T>::load(&from.bytes[index * sizeof(T)]));
+      }
+    });
+    return number;
+  }
+
+  void compare_one_by_one(index_range range, tensor_difference& found) const {
     const bool is_exact = !sides_[0].stored->type;
-    const index_range all{0, sides_[0].bytes.size() / size_of(number_type(*sides_[0].stored))};
-    Number a[block];
-    Number b[block];
-    for (std::size_t part = 0; part * block < all.count; ++part) {
-      const index_range range = all.chunk(part, block);
-      widen_into(a, sides_[0], range);
-      widen_into(b, sides_[1], range);
-      for (std::size_t index = 0; index < range.count; ++index) {
-        if (a[index] == b[index] || (std::isnan(a[index]) && std::isnan(b[index]))) {
-          continue;
-        }
-        const auto gap = static_cast<double>(std::abs(a[index] - b[index]));
-        const double allowed = options_.absolute + options_.relative * static_cast<double>(std::abs(b[index]));
+    for (std::size_t index = range.first; index < range.first + range.count; ++index) {
+      const long double a = number_at(sides_[0], index);
+      const long double b = number_at(sides_[1], index);
+      if (a != b && !(std::isnan(a) && std::isnan(b))) {
+        const auto gap = static_cast<double>(std::abs(a - b));
+        const double allowed = options_.absolute + options_.relative * static_cast<double>(std::abs(b));
         found.unequal += is_exact || !is_finite(gap) || gap > allowed ? 1 : 0;
         found.largest = std::max(found.largest, is_finite(gap) ? gap : std::numeric_limits<double>::infinity());
       }
     }
   }
 
+  std::array<std::byte, block * sizeof(float)> floats_{};
   std::array<side, 2> sides_;
   const diff_options& options_;
 };
@@ -127,7 +170,6 @@ inline difference diff(const checkpoint& first, const checkpoint& second, const 
   if (!detail::is_amount(options.absolute) || !detail::is_amount(options.relative)) {
     throw error("allsync: a tolerance must be finite and not negative");
   }
-  bool in_parallel = true;
   difference result;
   detail::job_queue jobs;
   for (const stored_tensor& ours : first.tensors) {
@@ -135,17 +177,16 @@ inline difference diff(const checkpoint& first, const checkpoint& second, const 
     tensor_difference& found = result.tensors.emplace_back(
         tensor_difference{ours.name, to_string(ours), theirs != nullptr ? to_string(*theirs) : ""});
     if (theirs != nullptr && detail::are_comparable(ours, *theirs)) {
-      found.compared = detail::comparer::numbers_in(ours);
+      found.compared = detail::comparer::numbers_in(ours, ours.bytes);
       found.second = options.ignore_types ? found.first : found.second;
       jobs.add(result.tensors.size() - 1, ours.units(), ours.unit,
                detail::block_units(ours.grain > theirs->grain ? ours : *theirs));
-      in_parallel = in_parallel && !detail::is_serial(ours) && !detail::is_serial(*theirs);
     } else if (found.first == found.second) { // strings of other lengths
       found.unequal = found.compared = std::max(ours.bytes, theirs->bytes);
     }
   }
   std::mutex mutex;
-  jobs.run(in_parallel, options.on_progress, [&] {
+  jobs.run(true, options.on_progress, [&] {
     detail::comparer worker(first, second, options);
     while (const auto job = jobs.take()) {
       tensor_difference& whole = result.tensors[job->tensor];

@@ -29,6 +29,7 @@ public:
     if (units > 0) {
       tensors_.push_back({index, units, unit, per_job});
       total_ += units * unit;
+      largest_job_ = std::max(largest_job_, std::min(units, per_job) * std::max<std::size_t>(unit, 4));
     }
   }
 
@@ -57,6 +58,7 @@ public:
   void run(bool in_parallel, const progress& on_progress, const std::function<void()>& worker) {
     constexpr std::uint64_t most_threads = 8;
     constexpr std::uint64_t bytes_for_a_thread = 1 << 20;
+    constexpr std::uint64_t bytes_at_work = 20 << 20;
     on_progress_ = on_progress;
     const auto guarded = [&] {
       try {
@@ -67,8 +69,8 @@ public:
       }
     };
     {
-      const std::uint64_t threads =
-          std::min({std::uint64_t{std::thread::hardware_concurrency()}, most_threads, total_ / bytes_for_a_thread});
+      const std::uint64_t threads = std::min({std::uint64_t{std::thread::hardware_concurrency()}, most_threads,
+                                              total_ / bytes_for_a_thread, bytes_at_work / largest_job_});
       std::vector<std::jthread> others;
       while (in_parallel && others.size() + 1 < threads) {
         others.emplace_back(guarded);
@@ -93,6 +95,7 @@ private:
 
   std::vector<entry> tensors_;
   std::uint64_t total_ = 0;
+  std::size_t largest_job_ = 1; ///< In bytes. A thread's buffers are several times that.
   progress on_progress_;
   std::thread::id caller_ = std::this_thread::get_id();
 

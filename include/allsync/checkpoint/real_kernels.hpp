@@ -55,11 +55,15 @@ struct accumulating {
   }
 };
 
-/// Adds `weight` times each float32 or float64 to `totals`, or starts them with it.
+/// Adds `weight` times each float to `totals`, or starts them with it. A 16-bit type needs `count` floats of `scratch`.
 inline void accumulate_reals(dtype type, const std::byte* in, double weight, bool is_first, std::byte* totals,
-                             std::size_t count) {
+                             std::byte* scratch, std::size_t count) {
+  if (is_half(type)) {
+    recode_halves(type, false, in, scratch, count);
+    in = scratch;
+  }
   const auto run = [&](auto body) { sweep<double>(body, count); };
-  if (type == dtype::float32) {
+  if (type != dtype::float64) {
     is_first ? run(accumulating<float, true>{in, totals, weight}) : run(accumulating<float, false>{in, totals, weight});
   } else {
     is_first ? run(accumulating<double, true>{in, totals, weight})

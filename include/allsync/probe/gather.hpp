@@ -3,6 +3,8 @@
 #include <allsync/probe/probes.hpp>
 #include <allsync/scope/topology.hpp>
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -50,6 +52,8 @@ public:
   }
 
 private:
+  static constexpr std::size_t huge_page = 2 << 20;
+
   struct merging {
     probe result;
     probe_form form;
@@ -110,7 +114,9 @@ private:
         merged.offsets.resize(team_.size() + 1);
         merged.offsets[member + 1] = in.take<std::size_t>();
       } else if (kind == probe_kind::list) {
-        for (std::size_t left = result.lengths.emplace_back(in.take<std::size_t>()); left > 0; --left) {
+        const std::size_t length = result.lengths.emplace_back(in.take<std::size_t>());
+        result.values.reserve(result.lengths[0] * std::min(team_.size(), 8)); // lists tend to be alike
+        for (std::size_t left = length; left > 0; --left) {
           result.values.push_back(in.take_value());
         }
       } else {
@@ -150,6 +156,9 @@ private:
       result.shape[0] =
           static_cast<std::int64_t>(std::accumulate(result.lengths.begin(), result.lengths.end(), std::size_t{0}));
       result.data = host::allocate_pages(bytes);
+      if (bytes >= huge_page) { // touching small pages for the first time would take longer than the gather
+        ::madvise(result.data.get(), bytes, MADV_HUGEPAGE);
+      }
       const std::size_t own_bytes = slices[team_.rank()].count;
       const std::byte* own_rows = own_bytes > 0 ? own_.recorded_.at(result.name).rows.get() : nullptr;
       team_.gather(call_, {host::sequence({own_rows, dtype::uint8, own_bytes}),

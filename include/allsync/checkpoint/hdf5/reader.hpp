@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/contents.hpp>
+#include <allsync/checkpoint/hdf5/chunks.hpp>
 #include <allsync/checkpoint/hdf5/tree.hpp>
 #include <allsync/checkpoint/hdf5/values.hpp>
 
@@ -8,36 +9,32 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace allsync::detail::h5 {
 
-/// Where a dataset's elements lie in the file just as they do in memory, so that the library is not needed for them.
+/// Whether a dataset's elements are stored just as they lie in memory.
+inline bool is_native(const session& in, hid_t dataset, std::optional<dtype> type) {
+  const handle stored = in.own(H5Dget_type(dataset));
+  return type && H5Tequal(stored, memory_type(in, stored, type)) > 0;
+}
+
+/// Where such elements lie in one block of the file, so that the library is not needed for them.
 inline std::optional<std::uint64_t> plain_offset(const session& in, hid_t dataset, const stored_tensor& stored) {
-  const handle type = in.own(H5Dget_type(dataset));
-  const bool is_plain = stored.type && H5Pget_layout(creation_properties(in, dataset)) == H5D_CONTIGUOUS &&
-                        H5Dget_storage_size(dataset) == stored.bytes && stored.bytes > 0 &&
-                        H5Tequal(type, memory_type(in, type, stored.type)) > 0;
+  const bool is_plain = H5Pget_layout(creation_properties(in, dataset)) == H5D_CONTIGUOUS && stored.bytes > 0 &&
+                        H5Dget_storage_size(dataset) == stored.bytes && is_native(in, dataset, stored.type);
   return is_plain ? std::optional<std::uint64_t>(H5Dget_offset(dataset)) : std::nullopt;
 }
 
-/// The number of elements in one band of chunks: the fewest that lie together and leave no chunk cut.
-inline std::size_t band_of(hid_t properties, std::span<const std::int64_t> shape) {
-  std::array<hsize_t, max_stored_dimensions> chunk{};
-  if (H5Pget_layout(properties) != H5D_CHUNKED || H5Pget_chunk(properties, chunk.size(), chunk.data()) < 1) {
-    return 1;
-  }
-  std::size_t band = 1;
-  for (std::size_t dimension = 0; dimension < shape.size(); ++dimension) {
-    const auto extent = static_cast<std::size_t>(shape[dimension]);
-    band *= band == 1 ? std::min<std::size_t>(chunk[dimension], extent) : extent;
-  }
-  return std::max<std::size_t>(band, 1);
+inline chunking chunking_of(const session& in, hid_t dataset, std::span<const std::int64_t> shape,
+                            std::optional<dtype> type) {
+  return {creation_properties(in, dataset), shape, H5Tget_size(in.own(H5Dget_type(dataset))),
+          is_native(in, dataset, type)};
 }
 
 /// Keras marks it so.
@@ -85,25 +82,12 @@ public:
     if (place.offset != through_the_library) {
       return file_.read(place.offset + offset, out);
     }
-    session in(file_.name(), "read");
-    in.subject = stored.name;
-    const handle opened = open(in);
-    const handle dataset = in.own(H5Dopen2(opened, stored.name.c_str(), H5P_DEFAULT));
-    const handle type = in.own(H5Dget_type(dataset));
-    require_filters(in, creation_properties(in, dataset));
-    if (is_text(type)) {
-      whole_value(in, dataset).joined_text().copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
-      return;
+    const auto [layout, chunks] = fetch(stored, offset, out);
+    for (const packed_chunk& chunk : chunks) {
+      if (!layout.unpack(chunk.part, chunk.corner, chunk.bytes, out.data())) {
+        fail_on(file_.name(), {"cannot read ", quote(stored.name), ": its compressed data is corrupt"});
+      }
     }
-    if (has_pointers(in, type)) {
-      in.fail("it holds references or lists of varying length");
-    }
-    const handle in_memory = memory_type(in, type, type_table(in).identify(in, type));
-    const std::size_t unit = H5Tget_size(in_memory);
-    for_each_box(in, dataset, stored.shape, {offset / unit, out.size() / unit},
-                 [&](hid_t memory, hid_t space, std::size_t before) {
-                   in.check(H5Dread(dataset, in_memory, memory, space, H5P_DEFAULT, &out[before * unit]));
-                 });
   }
 
   void let_go() override { file_.let_go(); }
@@ -123,12 +107,46 @@ private:
     }
   }
 
-  static int gzip_level(hid_t properties) {
-    unsigned level = 0;
-    std::size_t count = 1;
-    return H5Pget_filter_by_id2(properties, H5Z_FILTER_DEFLATE, nullptr, &count, &level, 0, nullptr, nullptr) >= 0
-               ? static_cast<int>(level)
-               : 0;
+  struct packed_chunk {
+    box part;
+    point corner;
+    std::vector<std::byte> bytes;
+  };
+
+  /// Reads what the library has to unpack, and returns the rest, which other threads need not wait for.
+  std::pair<chunking, std::vector<packed_chunk>> fetch(const stored_tensor& stored, std::uint64_t offset,
+                                                       std::span<std::byte> out) const {
+    session in(file_.name(), "read");
+    in.subject = stored.name;
+    const handle opened = open(in);
+    const handle dataset = in.own(H5Dopen2(opened, stored.name.c_str(), H5P_DEFAULT));
+    const handle type = in.own(H5Dget_type(dataset));
+    require_filters(in, creation_properties(in, dataset));
+    if (is_text(type)) {
+      whole_value(in, dataset).joined_text().copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+      return {};
+    }
+    if (has_pointers(in, type)) {
+      in.fail("it holds references or lists of varying length");
+    }
+    const std::optional<dtype> known = type_table(in).identify(in, type);
+    const chunking layout = chunking_of(in, dataset, stored.shape, known);
+    std::vector<packed_chunk> chunks;
+    for (const box& part : layout.boxes(offset, out.size())) {
+      const std::size_t before = chunks.size();
+      for (const point& corner : layout.own_chunks(part)) {
+        chunks.push_back({part, corner, read_packed(in, dataset, corner, 2 * layout.chunk_bytes() + 1024)});
+        if (chunks.back().bytes.empty()) {
+          chunks.resize(before);
+          break;
+        }
+      }
+      if (chunks.size() == before) {
+        const auto [in_memory, in_file] = spaces_of(in, dataset, part);
+        in.check(H5Dread(dataset, memory_type(in, type, known), in_memory, in_file, H5P_DEFAULT, &out[part.offset]));
+      }
+    }
+    return {layout, std::move(chunks)};
   }
 
   stored_tensor describe_dataset(const session& in, const type_table& types, const node& found) const {
@@ -144,7 +162,6 @@ private:
                          .type =
                              is_opaque_bfloat16(in, found.object, type) ? dtype::bfloat16 : types.identify(in, type),
                          .shape = {shape.begin(), shape.begin() + rank},
-                         .compression = gzip_level(properties),
                          .same_as = found.first_path,
                          .unit = std::max<std::size_t>(H5Tget_size(type), 1)};
     const std::optional<std::uint64_t> size = checked_size(stored.shape);
@@ -161,7 +178,9 @@ private:
     stored.foreign_type = stored.type ? "" : describe(type);
     stored.place.offset = plain_offset(in, found.object, stored).value_or(through_the_library);
     if (const std::uint64_t end = file_.held().size(); stored.place.offset == through_the_library) {
-      stored.grain = band_of(properties, stored.shape);
+      const chunking layout = chunking_of(in, found.object, stored.shape, stored.type);
+      stored.grain = layout.band();
+      stored.compression = layout.gzip_level();
     } else if (stored.place.offset > end || stored.bytes > end - stored.place.offset) {
       in.fail("its data lies past the end of the file");
     }

@@ -20,7 +20,7 @@ public:
     bool is_made = false;
     bool takes_data = false; ///< Not a second name, and not a dataset that has been copied whole.
     std::optional<std::uint64_t> offset{};
-    std::size_t grain = 0;
+    chunking layout{};
   };
 
   std::vector<route> routes;
@@ -194,7 +194,7 @@ private:
     }
     handle made = in_.own(H5Dcreate2(file_, stored.name.c_str(), type, space, links_, properties, H5P_DEFAULT));
     const std::optional<std::uint64_t> offset = plain_offset(in_, made, stored);
-    route_of(stored) = {true, true, offset, offset ? 0 : band_of(properties, stored.shape)};
+    route_of(stored) = {true, true, offset, chunking_of(in_, made, stored.shape, stored.type)};
     return made;
   }
 

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <allsync/checkpoint/hdf5/types.hpp>
-#include <allsync/checkpoint/stored_tensor.hpp>
-#include <allsync/engine/partition.hpp>
 
 #include <algorithm>
 #include <array>
@@ -11,43 +9,11 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-// Reads and writes the values of datasets and attributes.
+// The values of attributes, and of datasets of strings.
 namespace allsync::detail::h5 {
-
-/// Calls `transfer(memory_space, file_space, offset)` for each of the few boxes that make up the elements in `range`,
-/// where `offset` counts the elements before that box.
-template <class Transfer>
-void for_each_box(const session& in, hid_t dataset, std::span<const std::int64_t> shape, index_range range,
-                  Transfer transfer) {
-  const handle space = in.own(H5Dget_space(dataset));
-  if (shape.empty()) {
-    return transfer(space, space, std::size_t{0});
-  }
-  for (std::size_t done = 0; done < range.count;) {
-    std::vector<hsize_t> start(shape.size());
-    std::vector<hsize_t> count(shape.size(), 1);
-    std::size_t rest = range.first + done;
-    std::size_t size = 1;
-    bool grows = true; // as long as the box is whole in all later dimensions
-    for (std::size_t dimension = shape.size(); dimension-- > 0;) {
-      const auto extent = static_cast<std::size_t>(shape[dimension]);
-      start[dimension] = rest % extent;
-      rest /= extent;
-      if (grows && size <= range.count - done) {
-        count[dimension] = std::min<hsize_t>(extent - start[dimension], (range.count - done) / size);
-        size *= count[dimension];
-      }
-      grows = grows && count[dimension] == extent;
-    }
-    in.check(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
-    transfer(in.own(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr)), space, done);
-    done += size;
-  }
-}
 
 /// All of a small dataset or of an attribute, in its own type, with whatever memory the library gave its strings.
 class whole_value {

@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,7 +14,7 @@
 
 namespace allsync::detail::h5 {
 
-/// The library writes the structure and the chunks. Plain data goes straight to the file, from any number of threads.
+/// The library writes the structure. Plain data goes straight to the file, and each thread gzips its own chunks.
 class sink final : public tensor_sink {
 public:
   sink(const fs::path& path, const checkpoint& plan, std::optional<int> compression)
@@ -22,6 +23,11 @@ public:
     session in(path, "write");
     try {
       routes_ = structure(in, draft_.path(), file_, plan, compression).routes;
+      std::uint64_t end = 1;
+      for (std::size_t index = 0; index < routes_.size(); ++index) {
+        end = std::max(end, routes_[index].offset ? *routes_[index].offset + tensors_[index].bytes : 0);
+      }
+      draft_.reserve(end);
     } catch (...) {
       abandon();
       throw;
@@ -31,21 +37,18 @@ public:
   sink& operator=(const sink&) = delete;
   ~sink() override { abandon(); }
 
-  std::size_t grain(std::size_t index) const override { return routes_[index].grain; }
+  std::size_t grain(std::size_t index) const override {
+    return routes_[index].offset || !routes_[index].takes_data ? 0 : routes_[index].layout.band();
+  }
 
   void write(std::size_t index, std::uint64_t offset, std::span<const std::byte> bytes) override {
     const structure::route& route = routes_[index];
     if (route.offset) {
       draft_.contents().write(*route.offset + offset, bytes);
     } else if (route.takes_data && !bytes.empty()) {
-      const stored_tensor& stored = tensors_[index];
-      session in(draft_.target(), "write");
-      turn_to(in, index);
-      const handle in_memory = memory_type(in, in.own(H5Dget_type(dataset_)), stored.type);
-      for_each_box(in, dataset_, stored.shape, {offset / stored.unit, bytes.size() / stored.unit},
-                   [&](hid_t memory, hid_t space, std::size_t before) {
-                     in.check(H5Dwrite(dataset_, in_memory, memory, space, H5P_DEFAULT, &bytes[before * stored.unit]));
-                   });
+      for (const box& part : route.layout.boxes(offset, bytes.size())) {
+        write_box(index, part, bytes.data());
+      }
     }
   }
 
@@ -60,6 +63,24 @@ public:
   }
 
 private:
+  void write_box(std::size_t index, const box& part, const std::byte* range) {
+    const chunking& layout = routes_[index].layout;
+    const std::vector<point> corners = layout.own_chunks(part);
+    for (const point& corner : corners) {
+      const std::vector<std::byte> packed = layout.pack(part, corner, range);
+      session in(draft_.target(), "write");
+      turn_to(in, index);
+      in.check(H5Dwrite_chunk(dataset_, H5P_DEFAULT, 0, corner.data(), packed.size(), packed.data()));
+    }
+    if (corners.empty()) {
+      session in(draft_.target(), "write");
+      turn_to(in, index);
+      const auto [in_memory, in_file] = spaces_of(in, dataset_, part);
+      const handle type = memory_type(in, in.own(H5Dget_type(dataset_)), tensors_[index].type);
+      in.check(H5Dwrite(dataset_, type, in_memory, in_file, H5P_DEFAULT, range + part.offset));
+    }
+  }
+
   /// One dataset stays open, whose cache holds the chunk that is partly written.
   void turn_to(session& in, std::size_t index) {
     if (dataset_.is_open() && index != open_index_) {
