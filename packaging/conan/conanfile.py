@@ -21,7 +21,7 @@ class Allsync(ConanFile):
     default_options = dict.fromkeys(options, False)
     options_description = {
         "checkpoint": "nlohmann/json, for allsync::checkpoint",
-        "hdf5": "HDF5 and nlohmann/json, for allsync::hdf5",
+        "hdf5": "HDF5, zlib and nlohmann/json, for allsync::hdf5",
         "layout": "yaml-cpp, for allsync::layout",
         "tools": "Build the allsync command",
     }
@@ -44,6 +44,7 @@ class Allsync(ConanFile):
             self.requires("nlohmann_json/[>=3.10 <4]")
         if wanted.hdf5 or wanted.tools:
             self.requires("hdf5/[>=1.10 <2]")
+            self.requires("zlib/[>=1.2.11 <2]")
         if wanted.layout or wanted.tools:
             self.requires("yaml-cpp/[>=0.7 <1]")
         if wanted.tools:

@@ -36,7 +36,7 @@ public:
                               const data_parallel_options& options = {})
       : model_(topo, {options.bucket_bytes, options.wire}) {
     host::group& world = topo.world().control();
-    const bool overlaps = options.overlap.value_or(communicator_type::is_stream_ordered || spans_hosts(world));
+    const bool overlaps = options.overlap.value_or(communicator_type::is_stream_ordered || world.spans_hosts());
     const std::string settings =
         detail::text({overlaps ? "with" : "without", " overlap, and ", options.broadcasts_buffers ? "with" : "without",
                       " broadcasts of buffers"});
@@ -78,15 +78,6 @@ public:
   const std::shared_ptr<detail::gradient_hooks<communicator_type>>& hooks() const { return hooks_; }
 
 private:
-  static bool spans_hosts(const host::group& world) {
-    for (int rank = 1; rank < world.size(); ++rank) {
-      if (world.host_of(rank) != world.host_of(0)) {
-        return true;
-      }
-    }
-    return false;
-  }
-
   allsync::model<Topology> model_;
   std::shared_ptr<detail::gradient_hooks<communicator_type>> hooks_;
 };
