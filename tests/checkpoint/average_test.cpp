@@ -175,6 +175,7 @@ TEST_CASE("a conversion in place is whole, or leaves the checkpoint as it was") 
   }
   CHECK(test::entries_in(folder.path()) == 4);
   CHECK(test::entries_in(folder / "shards") == 3);
+  CHECK(as::convert(folder / "m.safetensors", folder.path()).path == folder / "model.safetensors"); // not the input
   for (const std::string name : {"", "/a", "a//b", "w/x"}) {
     const auto odd = test::write_file(folder / "odd", {{name, std::vector<float>{1}}, {"w", std::vector<float>{1}}});
     test::check_fails([&] { as::convert(odd, folder / "odd.h5"); }, {"odd.h5", "HDF5"});

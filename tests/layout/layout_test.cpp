@@ -66,6 +66,7 @@ TEST_CASE("a layout is read as people type it") {
                        "- name: c\r\n  ratio: 2\r\n  share:\r\n---\r\n");
   CHECK(to_string(layout.groups("neck", 4)) == "neck: {ranks 0-2} {rank 3}");
   CHECK(layout.tasks[0].weight == 1000);
+  CHECK(as::parse_layout("# old Mac\rtasks:\r- name: a\r- name: b\r").tasks.size() == 2);
 }
 
 TEST_CASE("a mistake in a layout names its line and the cure") {
@@ -82,6 +83,9 @@ TEST_CASE("a mistake in a layout names its line and the cure") {
       {"- {name: b, share: {local: 0}}", ":3: scope \"local\" is built in"},
       {"- {name: b, share: {neck: a}}", ":3: the id \"a\" is the name of a task"},
       {"- {name: \"b\\e\"}", "b\\x1b"},
+      {"- {name: b, share: {n: x}}\n- {name: c, share: {n: X.}}", ":4: the id \"X.\" is nearly that on line 3"},
+      {"- {name: b, share: {n: 1}}\n- {name: c, share: {n: \uff11}}", "is nearly that on line 3"},
+      {"```", "remove the lines"},
       {"- {name: caf\xe9}", "save the file as UTF-8"},
       {"- &loop {name: b, <<: *loop}", "merges"},
       {"- name: b\n\tratio: 1", "not tabs"},

@@ -39,7 +39,8 @@ inline std::string size_text(std::uint64_t bytes) {
   constexpr std::array units{"B", "kB", "MB", "GB", "TB", "PB", "EB"};
   auto amount = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; amount >= 999.5; amount /= 1000) {
+  while (amount >= 999.5) {
+    amount /= 1000;
     ++unit;
   }
   std::array<char, 32> out{};

@@ -31,6 +31,11 @@ struct write_report {
 
 namespace detail {
 
+inline bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code unknown;
+  return fs::equivalent(a, b, unknown);
+}
+
 inline void apply_type(checkpoint& plan, const write_options& options) {
   if (options.type && !is_real(*options.type)) {
     throw error(
@@ -54,18 +59,11 @@ inline void apply_type(checkpoint& plan, const write_options& options) {
 /// `inputs` are the files that stand for the checkpoints in `inputs_mean`.
 inline write_report write_mean(averager& inputs_mean, std::span<const fs::path> inputs, const mean_weights& weights,
                                const fs::path& output, const write_options& options) {
-  const auto is_input = [&](const fs::path& path) {
-    std::error_code unknown;
-    return std::find_if(inputs.begin(), inputs.end(), [&](const fs::path& input) {
-      return fs::equivalent(is_folder(path) ? folder_of(input) : input, path, unknown);
-    });
-  };
   checkpoint& plan = inputs_mean.plan();
   apply_type(plan, options);
-  const auto replaced = is_input(output);
-  const output_target target(
-      replaced != inputs.end() && replaced->filename() != manifest_name && is_folder(output) ? *replaced : output,
-      plan.format, options);
+  const output_target target(output, plan.format, options);
+  const bool replaces_an_input = std::any_of(inputs.begin(), inputs.end(),
+                                             [&](const fs::path& input) { return is_same_file(input, target.path); });
   write_report report{.path = target.path, .tensors = plan.tensors.size()};
   if (target.format != file_format::hdf5) {
     report.dropped_attributes = plan.attributes;
@@ -77,7 +75,7 @@ inline write_report write_mean(averager& inputs_mean, std::span<const fs::path> 
   }
   const auto sink = target.create(plan, options);
   report.differing_integers = inputs_mean.write(*sink, weights, options.on_progress);
-  sink->publish(is_input(target.path) != inputs.end() ? durability::on_disk : durability::cached);
+  sink->publish(replaces_an_input ? durability::on_disk : durability::cached);
   return report;
 }
 
@@ -93,14 +91,19 @@ inline write_report average(const std::vector<std::filesystem::path>& inputs, co
   }
   const detail::mean_weights weights(options.weights, inputs.size());
   std::vector<std::filesystem::path> files;
+  std::filesystem::path target = output;
   for (const std::filesystem::path& input : inputs) {
     files.push_back(detail::find_checkpoint(input));
+    if (detail::is_folder(input) && detail::is_same_file(input, output) &&
+        files.back().filename() != detail::manifest_name) {
+      target = files.back(); // in place, whatever the folder's checkpoint is called
+    }
   }
   detail::averager all(open_checkpoint(files.front(), options.task));
   for (std::size_t index = 1; index < files.size(); ++index) {
     all.add(open_checkpoint(files[index], options.task));
   }
-  return detail::write_mean(all, files, weights, output, options.output);
+  return detail::write_mean(all, files, weights, target, options.output);
 }
 
 /// Writes a checkpoint again in another format, type or compression. `output` may be its own path.
@@ -112,7 +115,7 @@ inline write_report convert(const checkpoint& input, const std::filesystem::path
 
 inline write_report convert(const std::filesystem::path& input, const std::filesystem::path& output,
                             const write_options& options = {}) {
-  return convert(open_checkpoint(input), output, options);
+  return average({input}, output, {.output = options});
 }
 
 } // namespace allsync

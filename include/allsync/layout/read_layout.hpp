@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstddef>
@@ -45,7 +46,10 @@ class layout_parser {
 public:
   explicit layout_parser(const fs::path& path) : result_{path} {}
 
-  layout parse(const std::string& source) && {
+  layout parse(std::string source) && {
+    if (source.find('\n') == std::string::npos) { // yaml-cpp does not end a line at a lone CR
+      std::replace(source.begin(), source.end(), '\r', '\n');
+    }
     const YAML::Node root = only_document(source);
     if (!root.IsMap()) {
       fail(root, {"a layout starts with \"tasks:\"; see allsync plan --template"});
@@ -88,9 +92,13 @@ private:
     } catch (const YAML::DeepRecursion& problem) {
       fail_at(result_.path, problem.mark.line + 1, {"it is nested too deeply"});
     } catch (const YAML::Exception& problem) {
-      const bool has_tabs = source.find('\t') != std::string::npos;
+      const auto has = [&](const char* part) { return source.find(part) != std::string::npos; };
       fail_at(result_.path, problem.mark.line + 1,
-              {"this is not valid YAML: ", printable(problem.msg), has_tabs ? "; indent with spaces, not tabs" : ""});
+              {"this is not valid YAML: ", printable(problem.msg),
+               has("```")      ? "; remove the lines with ```"
+               : has("\u00a0") ? "; replace the no-break spaces with plain ones"
+               : has("\t")     ? "; indent with spaces, not tabs"
+                               : ""});
     }
     std::optional<YAML::Node> found;
     for (const YAML::Node& document : documents) {
@@ -204,9 +212,29 @@ private:
     return shares;
   }
 
-  /// A task's name is its key where it shares nothing, so the same word as an id would pool the two.
-  void check_ids(const layout_task& task) const {
+  /// Without what a hand or a keyboard changes unnoticed: case, marks at the ends, and full-width forms.
+  static std::string looks_of(std::string id) {
+    for (std::size_t at = 0; at < id.size(); ++at) {
+      if (id.compare(at, 2, "\xef\xbc") == 0 || id.compare(at, 2, "\xef\xbd") == 0) {
+        id.replace(at, 3, 1, static_cast<char>(' ' + (id[at + 1] & 1) * 64 + (id[at + 2] & 63)));
+      }
+      id[at] = static_cast<char>(std::tolower(static_cast<unsigned char>(id[at])));
+    }
+    id.erase(id.find_last_not_of(" .,;") + 1);
+    return id.erase(0, id.find_first_not_of(' '));
+  }
+
+  /// Ids that look alike would quietly part what was meant to be shared. A task's name is its key where it shares
+  /// nothing, so the same word as an id would pool the two.
+  void check_ids(const layout_task& task) {
     for (const layout_task::share& share : task.shares) {
+      const std::string written(key_text(share.key.encoded()));
+      const auto* alike = first_alike_.try_emplace({share.scope, looks_of(written)}, &share).first->second;
+      if (alike->key.encoded() != share.key.encoded()) {
+        fail_at(result_.path, share.line,
+                {"the id ", quote(written), " is nearly that on line ", alike->line, ", ",
+                 quote(key_text(alike->key.encoded())), "; spell them alike, or quite differently"});
+      }
       const auto named = index_of_.find(share.key.encoded());
       if (named != index_of_.end() && result_.tasks[named->second].share_in(share.scope) == nullptr) {
         const std::string id = quote(result_.tasks[named->second].name);
@@ -244,6 +272,7 @@ private:
   }
 
   layout result_;
+  std::map<std::pair<std::string, std::string>, const layout_task::share*> first_alike_; ///< By scope and looks.
   std::map<std::string, std::size_t> index_of_; ///< Each task's, by its name as a key.
 };
 
