@@ -5,6 +5,7 @@ import pathlib
 import pty
 import resource
 import subprocess
+import sys
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -54,11 +55,13 @@ class Command(InAFolder):
         self.refused("inspect pipe", "not a regular file")
 
     def test_many_inputs_take_the_memory_and_the_files_of_few(self):
+        # The peak that a child reports is at least its parent's at the fork, so a small program stands between.
+        meter = "import os, sys; _, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}), 0); " \
+                "print(used.ru_maxrss); sys.exit(status != 0)"
+
         def peak_kib(inputs):
-            # The peak that a child reports is at least its parent's at the fork, so a small program stands between.
-            done = subprocess.run(["/usr/bin/time", "-f", "%M", ALLSYNC, "average", "-o", "mean.safetensors", *inputs],
-                                  capture_output=True, text=True, check=True, preexec_fn=limit(resource.RLIMIT_NOFILE, 32))
-            return int(done.stderr)
+            return int(self.run_program(sys.executable, "-ISc", meter, ALLSYNC, "average", "-o", "mean.safetensors", *inputs,
+                                        preexec_fn=limit(resource.RLIMIT_NOFILE, 32)).split()[-1])
 
         values = np.arange(600000, dtype="f4")
         save_file({"w": values}, "m.safetensors")

@@ -38,6 +38,24 @@ inline void recode_halves(dtype half, bool to_half, const std::byte* in, std::by
   }
 }
 
+#ifdef __x86_64__
+// GCC 12 would convert each half of the register apart.
+ALLSYNC_WIDE_TARGET inline void wide_to_double(const pack<float, 4>& floats, pack<double, 4>& doubles) {
+  asm("vcvtps2pd {%1, %0|%0, %1}" : "=x"(doubles.lanes) : "x"(floats.lanes));
+}
+#endif
+
+template <class Values>
+[[gnu::always_inline]] inline auto to_double(const Values& values) {
+  decltype(convert<double>(values)) doubles{};
+  if constexpr (requires { wide_to_double(values, doubles); }) {
+    wide_to_double(values, doubles);
+  } else {
+    doubles = convert<double>(values);
+  }
+  return doubles;
+}
+
 template <class Real, bool IsFirst>
 struct accumulating {
   static constexpr bool takes_packs = true;
@@ -47,7 +65,7 @@ struct accumulating {
 
   template <std::size_t Lanes>
   [[gnu::always_inline]] void at(std::size_t index) const {
-    auto total = convert<double>(load_real<Real, Lanes>(in, index)) * weight;
+    auto total = to_double(load_real<Real, Lanes>(in, index)) * weight;
     if constexpr (!IsFirst) {
       total = load_real<double, Lanes>(totals, index) + total;
     }
