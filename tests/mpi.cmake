@@ -1,7 +1,6 @@
 # The common suite and MPI's own tests, on each MPI.
 
 set(check_faults ${CMAKE_CURRENT_SOURCE_DIR}/faults/check)
-set(placement 3,1) # ranks on each of two hosts; the next MPI gets an even one
 foreach(mpi IN LISTS allsync_mpis)
   list(GET allsync_launcher_${mpi} 1 launcher)
   set(launch ${allsync_launcher_${mpi}})
@@ -24,14 +23,8 @@ foreach(mpi IN LISTS allsync_mpis)
   allsync_add_test(${mpi}.without_threads ${launch} 2 $<TARGET_FILE:${mpi}_tests>)
   set_tests_properties(${mpi}.without_threads PROPERTIES ENVIRONMENT TEST_WITHOUT_MPI_THREADS=1 PROCESSORS 2)
 
-  foreach(set one_host two_hosts)
-    allsync_add_test(${mpi}.faults.${set} ${check_faults} ${launcher} $<TARGET_FILE:${mpi}_tests> ${set})
-  endforeach()
-  allsync_add_test(${mpi}.two_hosts ${PROJECT_SOURCE_DIR}/tools/two-hosts unlimited ${placement} ${launcher}
-    env TEST_ON_TWO_HOSTS=1 $<TARGET_FILE:${mpi}_tests>)
-  set_tests_properties(${mpi}.two_hosts ${mpi}.faults.two_hosts PROPERTIES SKIP_RETURN_CODE 77)
-  set_tests_properties(${mpi}.two_hosts ${mpi}.faults.one_host ${mpi}.faults.two_hosts PROPERTIES PROCESSORS 4)
-  set(placement 2,2)
+  allsync_add_test(${mpi}.faults ${check_faults} ${launcher} $<TARGET_FILE:${mpi}_tests> one_host)
+  set_tests_properties(${mpi}.faults PROPERTIES PROCESSORS 2)
   allsync_add_test(${mpi}.no_launcher ${PROJECT_SOURCE_DIR}/tools/on-loopback $<TARGET_FILE:${mpi}_tests> fault . soak 10)
   if(NOT TEST endurance)
     allsync_add_test(endurance ${check_faults} ${launcher} $<TARGET_FILE:${mpi}_tests> endurance)
@@ -39,6 +32,19 @@ foreach(mpi IN LISTS allsync_mpis)
   endif()
 endforeach()
 
+if(TARGET openmpi_tests) # on hosts made of namespaces, which need privileges
+  set(two_hosts ${PROJECT_SOURCE_DIR}/tools/two-hosts)
+  set(suite ${ALLSYNC_LAUNCHER_openmpi} env TEST_ON_TWO_HOSTS=1 $<TARGET_FILE:openmpi_tests>)
+  allsync_add_test(two_hosts.equal ${two_hosts} 1gbit 2,2 ${suite})
+  allsync_add_test(two_hosts.unequal ${two_hosts} unlimited 3,1 ${suite})
+  allsync_add_test(two_hosts.faults ${check_faults} ${ALLSYNC_LAUNCHER_openmpi} $<TARGET_FILE:openmpi_tests> two_hosts)
+  set_tests_properties(two_hosts.equal two_hosts.unequal two_hosts.faults PROPERTIES SKIP_RETURN_CODE 77 PROCESSORS 2)
+endif()
+if(TARGET mpich_tests)
+  # MPICH 4.0 can hang in MPI_Finalize over TCP, but it can be told to treat one machine as several hosts.
+  allsync_add_test(mpich.two_hosts ${allsync_launcher_mpich} 4 $<TARGET_FILE:mpich_tests>)
+  set_tests_properties(mpich.two_hosts PROPERTIES ENVIRONMENT "MPIR_CVAR_NUM_CLIQUES=2;TEST_ON_TWO_HOSTS=1" PROCESSORS 4)
+endif()
 if(TARGET mpich_tests AND TARGET openmpi_tests)
   allsync_add_test(wrong_launcher.openmpi ${allsync_launcher_openmpi} 2 $<TARGET_FILE:mpich_tests> fault . soak 10)
   allsync_add_test(wrong_launcher.mpich ${allsync_launcher_mpich} 2 $<TARGET_FILE:openmpi_tests> fault . soak 10)

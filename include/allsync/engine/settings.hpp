@@ -52,8 +52,8 @@ private:
   /// 0 if it is no time. strtod would read "1.5" by the program's locale.
   static double seconds_in(std::string_view time) {
     double number = 0;
-    const char* const end = time.data() + time.size();
-    std::string_view unit(std::from_chars(time.data(), end, number, std::chars_format::fixed).ptr, end);
+    std::string_view unit = time.substr(
+        std::from_chars(time.data(), time.data() + time.size(), number, std::chars_format::fixed).ptr - time.data());
     unit.remove_prefix(unit.starts_with(' ') ? 1 : 0);
     return time == "none"                 ? std::numeric_limits<double>::max()
            : unit.empty() || unit == "s"  ? number

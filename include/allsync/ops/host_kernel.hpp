@@ -87,11 +87,13 @@ struct algebra {
 };
 
 template <class T, class Op>
-inline constexpr algebra algebra_of{builtin_op<Op> && !(half_element<T> && std::derived_from<Op, on_numbers>)&&!(
-                                                          std::integral<T> && std::same_as<Op, mean_t>),
-                                    !real_element<T> || !one_of<Op, sum_t, mean_t> ? algebra::weighting::none
-                                    : std::same_as<Op, sum_t>                      ? algebra::weighting::sum
-                                                                                   : algebra::weighting::mean};
+inline constexpr algebra algebra_of{
+    builtin_op<Op> &&
+        !(complex_element<T> && std::same_as<Op, prod_t>)&&!(half_element<T> && std::derived_from<Op, on_numbers>)&&!(
+            std::integral<T> && std::same_as<Op, mean_t>),
+    !real_element<T> || !one_of<Op, sum_t, mean_t> ? algebra::weighting::none
+    : std::same_as<Op, sum_t>                      ? algebra::weighting::sum
+                                                   : algebra::weighting::mean};
 
 /// An op on one element type, erased to a kernel for this processor. It refers to the op, which must outlive it.
 class host_reduction {

@@ -29,8 +29,9 @@ namespace allsync::host {
   };
   const std::unique_ptr<segment_address, decltype(withdraw)> name(&address, withdraw);
   const std::vector<segment_address> addresses = parent.share(call, address);
-  if (!neighbours.empty() && !leads && (address = addresses[neighbours.front()]).token != 0) {
-    memory = source->attach(address, bytes);
+  if (!neighbours.empty() && !leads) {
+    address = addresses[neighbours.front()];
+    memory = address.token != 0 ? source->attach(address, bytes) : nullptr;
   }
   const std::vector<char> lacks = parent.share(call, static_cast<char>(!neighbours.empty() && !memory));
   return std::count(lacks.begin(), lacks.end(), 1) == 0;
