@@ -37,6 +37,8 @@ void check_instruction_sets_agree(Op op) {
 TEST_CASE("scalar, narrow and wide kernels give the same bits") {
   check_instruction_sets_agree<as::float16>(as::mean);
   check_instruction_sets_agree<as::bfloat16>(as::mean);
+  check_instruction_sets_agree<as::bfloat16>(as::sum);
+  check_instruction_sets_agree<as::bfloat16>(as::prod);
   check_instruction_sets_agree<as::bfloat16>(as::min);
   check_instruction_sets_agree<float>(as::mean);
   check_instruction_sets_agree<float>(as::max);

@@ -1,5 +1,7 @@
 #include "../support/scalars.hpp"
 
+#include <map>
+
 namespace {
 
 /// A shared table of 6 rows of 2 ones.
@@ -37,6 +39,35 @@ TEST_CASE("sparse rows are ragged across ranks, and duplicates are merged") {
     CHECK(test::read(world, small.table.row_gradients()) == test::values<float>{7, 8, 13, 24, 106, 208});
     small.model.allreduce_gradients(as::sum);
     CHECK(small.table.rows().empty());
+  });
+}
+
+TEST_CASE("many wide rows in a long table add up as a dense gradient would") {
+  test::on_ranks(2, [](test::world_type& world) {
+    constexpr std::size_t width = 19;
+    constexpr std::size_t touched = 700;
+    test::buffer<float> weights(world, test::values<float>(70000 * width));
+    as::model model{as::topology(world)};
+    const auto table = as::sparse_parameter(model, "table", as::shared<as::global>(weights.view(0, {70000, width})));
+    model.commit();
+    std::map<std::int64_t, std::array<float, width>> dense;
+    std::vector<std::int64_t> own_rows;
+    for (std::size_t input = 0; input < 2 * touched; ++input) {
+      const auto row = static_cast<std::int64_t>(input * input % 401 * 173);
+      for (std::size_t column = 0; column < width; ++column) {
+        dense[row][column] += static_cast<float>(input % touched * width + column);
+      }
+      own_rows.insert(own_rows.end(), static_cast<int>(input / touched) == world.rank() ? 1 : 0, row);
+    }
+    test::buffer<float> values(world, test::ramp<float>(touched * width, 0));
+    table.add_gradient(own_rows, values);
+    model.allreduce_gradients(as::sum);
+    test::values<float> expected;
+    for (const auto& [row, sums] : dense) {
+      CHECK(table.rows()[expected.size() / width] == row);
+      expected.insert(expected.end(), sums.begin(), sums.end());
+    }
+    CHECK(test::read(world, table.row_gradients()) == expected);
   });
 }
 

@@ -22,6 +22,13 @@ struct divisor {
   ALLSYNC_HOST_DEVICE explicit divisor(int count)
       : ranks(count), is_power_of_two((count & (count - 1)) == 0), reciprocal(1.0F / static_cast<float>(count)) {}
 
+  /// Divides signed integers by a power of two, rounding toward zero.
+  template <class V>
+  ALLSYNC_HOST_DEVICE V shift_down(const V& total) const {
+    const auto exponent = static_cast<int>(bit_cast<std::uint32_t>(static_cast<float>(ranks)) >> 23) - 127;
+    return (total + ((total >> (std::is_same_v<V, __int128_t> ? 127 : 31)) & (ranks - 1))) >> exponent;
+  }
+
   /// Multiplying is faster, and gives the same bits for a power of two.
   template <class Real, class V>
   ALLSYNC_HOST_DEVICE V divide(const V& total) const {
@@ -109,15 +116,21 @@ struct bfloat16_mean : in_float32<bfloat16> {
   };
 
   template <class V>
+  ALLSYNC_HOST_DEVICE static sums<V> from_float(const V& value) {
+    return {value, value * 0x1p-32F};
+  }
+  template <class V>
+  ALLSYNC_HOST_DEVICE static V to_float(const sums<V>& total, const divisor& by) {
+    const auto is_finite = magnitude_bits(total.plain) < std::int32_t{infinity_bits<float>};
+    return by.divide<float>(select(is_finite, total.plain, total.scaled)) * select(is_finite, V(1.0F), V(0x1p32F));
+  }
+  template <class V>
   ALLSYNC_HOST_DEVICE static auto lift(const V& bits) {
-    auto value = widen<bfloat16>(bits);
-    return sums<decltype(value)>{value, value * 0x1p-32F};
+    return from_float(widen<bfloat16>(bits));
   }
   template <class V>
   ALLSYNC_HOST_DEVICE static auto lower(const sums<V>& total, const divisor& by) {
-    const auto is_finite = magnitude_bits(total.plain) < std::int32_t{infinity_bits<float>};
-    return narrow<bfloat16>(by.divide<float>(select(is_finite, total.plain, total.scaled)) *
-                            select(is_finite, V(1.0F), V(0x1p32F)));
+    return narrow<bfloat16>(to_float(total, by));
   }
 };
 
@@ -130,14 +143,40 @@ struct widened_mean : in_float32<Half> {
   }
 };
 
+/// Sums are exact for the 32,768 ranks that a group may have: in int32 for 8 and 16 bits, and in double for 32. A
+/// quotient that is no integer is too far from one for a double's rounding to reach it.
 template <integer_element T>
 struct integer_mean {
   using lane = T;
-  static constexpr std::size_t widest = 0;
-  using exact = std::conditional_t<sizeof(T) == 8, __int128_t, std::int64_t>;
+  using exact = std::conditional_t<sizeof(T) <= 2, std::int32_t, double>;
+  static constexpr std::size_t widest = sizeof(exact);
+  template <class V>
+  ALLSYNC_HOST_DEVICE static auto lift(const V& value) {
+    return convert<exact>(value);
+  }
+  template <class V>
+  ALLSYNC_HOST_DEVICE static auto lower(const V& total, const divisor& by) {
+    if constexpr (sizeof(T) > 2) {
+      return convert<T>(by.divide<double>(total));
+    } else {
+      return convert<T>(by.is_power_of_two
+                            ? by.shift_down(total)
+                            : convert<std::int32_t>(convert<double>(total) / static_cast<double>(by.ranks)));
+    }
+  }
+};
 
-  ALLSYNC_HOST_DEVICE static exact lift(T value) { return value; }
-  ALLSYNC_HOST_DEVICE static T lower(exact total, const divisor& by) { return static_cast<T>(total / by.ranks); }
+template <integer_element T>
+  requires(sizeof(T) == 8)
+struct integer_mean<T> {
+  using lane = T;
+  static constexpr std::size_t widest = 0;
+  ALLSYNC_HOST_DEVICE static __int128_t lift(T value) { return value; }
+  ALLSYNC_HOST_DEVICE static T lower(__int128_t total, const divisor& by) {
+    return static_cast<T>(by.is_power_of_two               ? by.shift_down(total)
+                          : total == static_cast<T>(total) ? static_cast<T>(total) / static_cast<T>(by.ranks)
+                                                           : total / by.ranks);
+  }
 };
 
 /// A complex number that device code can multiply, which std::complex is not.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/ops/arithmetic.hpp>
+#include <allsync/ops/bfloat16_pairs.hpp>
 #include <allsync/ops/instruction_set.hpp>
 #include <allsync/ops/pack.hpp>
 
@@ -43,21 +44,27 @@ template <class Arithmetic, class Value, class Op>
   return offset;
 }
 
+template <class Arithmetic, class Pack, class Op>
+[[gnu::always_inline]] inline std::size_t fold_packs(const Op& op, const fold_task& task) {
+  if (task.sources.size() == 2 && task.targets.size() <= 2) {
+    // With known counts the loops over ranks vanish, and the pointers stay in registers.
+    const std::array sources{task.sources[0], task.sources[1]};
+    const std::array targets{task.targets.front(), task.targets.back()};
+    return fold_values<Arithmetic, Pack>(op, {sources, targets, task.bytes, task.ranks}, 0);
+  }
+  return fold_values<Arithmetic, Pack>(op, task, 0);
+}
+
 template <class Arithmetic, std::size_t Register, class Op>
 [[gnu::always_inline]] inline void fold_all(const Op& op, const fold_task& task) {
   using lane = typename Arithmetic::lane;
   std::size_t offset = 0;
 #ifndef __CUDA_ARCH__ // nvcc's device pass parses host code too, and rejects shared functions that meet a pack
-  if constexpr (Arithmetic::widest > 0) {
-    using lanes = pack<lane, Register / Arithmetic::widest>;
-    if (task.sources.size() == 2 && task.targets.size() <= 2) {
-      // With known counts the loops over ranks vanish, and the pointers stay in registers.
-      const std::array sources{task.sources[0], task.sources[1]};
-      const std::array targets{task.targets.front(), task.targets.back()};
-      offset = fold_values<Arithmetic, lanes>(op, {sources, targets, task.bytes, task.ranks}, 0);
-    } else {
-      offset = fold_values<Arithmetic, lanes>(op, task, 0);
-    }
+  using pairs = bfloat16_pairs<Arithmetic, Op>;
+  if constexpr (pairs::applies) {
+    offset = fold_packs<pairs, pack<std::uint32_t, Register / sizeof(float)>>(pairs{}, task);
+  } else if constexpr (Arithmetic::widest > 0) {
+    offset = fold_packs<Arithmetic, pack<lane, Register / Arithmetic::widest>>(op, task);
   }
 #endif
   fold_values<Arithmetic, lane>(op, task, offset);

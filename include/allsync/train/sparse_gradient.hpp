@@ -7,6 +7,7 @@
 #include <allsync/train/kernels.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -19,11 +20,16 @@ namespace allsync::detail {
 
 /// One input row that goes into a merged row.
 struct addend {
+  std::int64_t target; ///< The table's row.
   std::size_t row;
   double weight;
+
+  bool operator<(const addend& other) const {
+    return target < other.target || (target == other.target && row < other.row);
+  }
 };
 
-/// One element of the merged rows: the weighted sum of its addends, in their order.
+/// An element of the merged rows is the weighted sum of its addends, in their order.
 template <class T>
 struct merge_rows {
   const T* inputs;
@@ -32,14 +38,50 @@ struct merge_rows {
   real_t<T>* merged;
   std::size_t width;
 
-  ALLSYNC_HOST_DEVICE void operator()(std::size_t index) const {
-    const std::size_t row = index / width;
-    real_t<T> total = 0;
+  /// `load(first)` gives one or more elements of the input row that starts at `first`.
+  template <class Values, class Load>
+  ALLSYNC_HOST_DEVICE Values total(std::size_t row, const Load& load) const {
+    Values added(0);
     for (std::size_t i = first_addends[row]; i < first_addends[row + 1]; ++i) {
-      total += static_cast<real_t<T>>(inputs[addends[i].row * width + index % width]) *
-               static_cast<real_t<T>>(addends[i].weight);
+      added = added + load(addends[i].row * width) * static_cast<real_t<T>>(addends[i].weight);
     }
-    merged[index] = total;
+    return added;
+  }
+
+  struct one_column {
+    const T* column;
+    ALLSYNC_HOST_DEVICE real_t<T> operator()(std::size_t first) const { return static_cast<real_t<T>>(column[first]); }
+  };
+
+  ALLSYNC_HOST_DEVICE void operator()(std::size_t index) const {
+    merged[index] = total<real_t<T>>(index / width, one_column{inputs + index % width});
+  }
+};
+
+/// The same for one row, on the host's packs.
+template <class T>
+struct merge_row {
+  static constexpr bool takes_packs = true;
+  merge_rows<T> work;
+  std::size_t row;
+
+  template <std::size_t Lanes>
+  struct columns {
+    const T* first_column;
+    ALLSYNC_HOST_DEVICE auto operator()(std::size_t first) const {
+      if constexpr (Lanes == 1) {
+        return typename merge_rows<T>::one_column{first_column}(first);
+      } else {
+        return load_real<T, Lanes>(reinterpret_cast<const std::byte*>(first_column), first);
+      }
+    }
+  };
+
+  template <std::size_t Lanes>
+  [[gnu::always_inline]] void at(std::size_t column) const {
+    using values = lanes_of<real_t<T>, Lanes>;
+    unaligned<values>::store(reinterpret_cast<std::byte*>(work.merged + row * work.width + column),
+                             work.template total<values>(row, columns<Lanes>{work.inputs + column}));
   }
 };
 
@@ -138,25 +180,50 @@ private:
              engine_table<std::byte>& merged, WeightOf weight_of) {
     addends_.clear();
     for (std::size_t input = 0; input < indices_.size() && width_ > 0; ++input) {
-      addends_.push_back({input, weight_of(input)});
+      addends_.push_back({indices_[input], input, weight_of(input)});
     }
-    std::sort(addends_.begin(), addends_.end(), [&](const addend& a, const addend& b) {
-      return std::pair(indices_[a.row], a.row) < std::pair(indices_[b.row], b.row);
-    });
+    sort_addends();
     rows.clear();
     first_addends_.clear();
     for (std::size_t i = 0; i < addends_.size(); ++i) {
-      if (rows.empty() || rows.back() != indices_[addends_[i].row]) {
-        rows.push_back(indices_[addends_[i].row]);
+      if (rows.empty() || rows.back() != addends_[i].target) {
+        rows.push_back(addends_[i].target);
         first_addends_.push_back(i);
       }
     }
     first_addends_.push_back(addends_.size());
     auto* const out = reinterpret_cast<real_t<T>*>(merged.reserve(comm, rows.size() * width_ * sizeof(real_t<T>)));
-    kernels<typename Communicator::space_type>::for_each(comm, rows.size() * width_,
-                                                         merge_rows<T>{inputs, addend_table_.assign(comm, addends_),
-                                                                       first_table_.assign(comm, first_addends_), out,
-                                                                       width_});
+    if constexpr (Communicator::is_stream_ordered) {
+      kernels<typename Communicator::space_type>::for_each(comm, rows.size() * width_,
+                                                           merge_rows<T>{inputs, addend_table_.assign(comm, addends_),
+                                                                         first_table_.assign(comm, first_addends_), out,
+                                                                         width_});
+    } else {
+      for (merge_row<T> next{{inputs, addends_.data(), first_addends_.data(), out, width_}, 0}; next.row < rows.size();
+           ++next.row) {
+        sweep<real_t<T>>(next, width_);
+      }
+    }
+  }
+
+  /// By a radix sort, since comparing would take longer than adding the rows.
+  void sort_addends() {
+    constexpr std::size_t fewest_for_radix = 128;
+    if (addends_.size() < fewest_for_radix) {
+      return std::sort(addends_.begin(), addends_.end());
+    }
+    sorted_.resize(addends_.size());
+    for (int shift = 0; (table_rows_ - 1) >> shift > 0; shift += 8) {
+      std::array<std::size_t, 257> starts{};
+      for (const addend& next : addends_) {
+        ++starts[((next.target >> shift) & 255) + 1];
+      }
+      std::partial_sum(starts.begin(), starts.end(), starts.begin());
+      for (const addend& next : addends_) {
+        sorted_[starts[(next.target >> shift) & 255]++] = next;
+      }
+      addends_.swap(sorted_);
+    }
   }
 
   template <class Real>
@@ -185,6 +252,7 @@ private:
   std::vector<std::int64_t> new_rows_;
   std::vector<std::size_t> offsets_;
   std::vector<addend> addends_;
+  std::vector<addend> sorted_;
   std::vector<std::size_t> first_addends_;
   engine_table<addend> addend_table_;
   engine_table<std::size_t> first_table_;

@@ -4,6 +4,7 @@
 #include <allsync/engine/host/sequence.hpp>
 #include <allsync/tensor/tensor_ref.hpp>
 
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,20 +15,30 @@ namespace allsync::host {
 /// lie.
 class bucket {
 public:
-  bucket(const group& team, std::span<const detail::tensor_ref> tensors) {
+  bucket(const group& team, std::span<const detail::tensor_ref> tensors) : type_(tensors.front().type) {
     for (const detail::tensor_ref& tensor : tensors) {
-      if (pieces_.empty() || !pieces_.back().tensor.absorb(tensor)) {
-        pieces_.push_back({tensor, pieces_.empty() ? 0 : pieces_.back().end});
+      const std::size_t first = pieces_.empty() ? 0 : pieces_.back().end;
+      if (!tensor.is_contiguous()) {
+        pieces_.push_back(
+            {tensor.data, first, first, strided_.emplace_back(std::make_shared<detail::tensor_ref>(tensor)).get()});
+      } else if (pieces_.empty() || !is_followed_by(pieces_.back(), tensor.data)) {
+        pieces_.push_back({tensor.data, first, first, nullptr});
       }
       pieces_.back().end += tensor.size;
     }
     path_ = team.path_name(team.relatives()->library->find(operand()).token != 0);
   }
 
-  sequence operand() const { return sequence(pieces_); }
+  sequence operand() const { return {type_, pieces_}; }
   std::string path() const { return path_; }
 
 private:
+  bool is_followed_by(const piece& last, const std::byte* next) const {
+    return last.strided == nullptr && last.data + (last.end - last.first) * size_of(type_) == next;
+  }
+
+  dtype type_;
+  std::vector<std::shared_ptr<const detail::tensor_ref>> strided_;
   std::vector<piece> pieces_;
   const char* path_;
 };

@@ -14,10 +14,12 @@
 
 namespace allsync::host {
 
-/// One tensor of a sequence, and the index at which it ends there.
+/// One tensor of a sequence. It is small, since a bucket may have 100,000.
 struct piece {
-  detail::tensor_ref tensor;
-  std::size_t end = 0;
+  std::byte* data;
+  std::size_t first; ///< Where it lies in the sequence.
+  std::size_t end;
+  const detail::tensor_ref* strided; ///< Null if it is contiguous.
 };
 
 /// One tensor, or several of one type end to end, addressed by logical index. The host algorithms read and write users'
@@ -30,30 +32,29 @@ public:
     std::size_t count;
   };
 
-  explicit sequence(const detail::tensor_ref& tensor) : only_{tensor, tensor.size} {}
+  explicit sequence(const detail::tensor_ref& tensor) : whole_(tensor) {}
 
   template <class T, class Layout>
-  explicit sequence(const tensor_view<T, host_space, Layout>& source)
-      : only_{detail::tensor_ref(source), source.size()} {}
+  explicit sequence(const tensor_view<T, host_space, Layout>& source) : whole_(source) {}
 
   /// Refers to `pieces`, of which there is at least one.
-  explicit sequence(std::span<const piece> pieces) : only_(pieces.back()), pieces_(pieces) {}
+  sequence(dtype element_type, std::span<const piece> pieces)
+      : whole_(pieces.front().data, element_type, pieces.back().end), pieces_(pieces) {}
 
-  std::size_t size() const { return only_.end; }
-  dtype type() const { return only_.tensor.type; }
+  std::size_t size() const { return whole_.size; }
+  dtype type() const { return whole_.type; }
   std::size_t element_size() const { return size_of(type()); }
   std::size_t bytes() const { return size() * element_size(); }
 
   /// The first element if all of them lie in one block, or else null.
   std::byte* contiguous_data() const {
-    return pieces_.size() <= 1 && only_.tensor.is_contiguous() ? only_.tensor.data : nullptr;
+    return pieces_.size() <= 1 && piece_at(0).strided == nullptr ? whole_.data : nullptr;
   }
 
   run run_at(std::size_t index) const {
-    const piece& holder = piece_at(index);
-    const std::size_t left = holder.end - index;
-    const detail::tensor_ref& tensor = holder.tensor;
-    return {tensor.is_contiguous() ? tensor.data + (tensor.size - left) * element_size() : nullptr, left};
+    const piece holder = piece_at(index);
+    return {holder.strided == nullptr ? holder.data + (index - holder.first) * element_size() : nullptr,
+            holder.end - index};
   }
 
   void read(detail::index_range range, std::byte* out, detail::stores how = detail::stores::cached) const {
@@ -83,10 +84,24 @@ public:
   }
 
 private:
-  const piece& piece_at(std::size_t index) const {
-    return pieces_.empty()
-               ? only_
-               : *std::partition_point(pieces_.begin(), pieces_.end(), [&](const piece& p) { return p.end <= index; });
+  /// Algorithms move through a sequence in order, at two places at once, so the last two pieces are tried first.
+  piece piece_at(std::size_t index) const {
+    if (pieces_.size() <= 1) {
+      return !pieces_.empty() ? pieces_.front()
+                              : piece{whole_.data, 0, size(), whole_.is_contiguous() ? nullptr : &whole_};
+    }
+    for (std::size_t& recent : recent_) {
+      if (pieces_[recent].first <= index && index <= pieces_[recent].end) {
+        while (index == pieces_[recent].end && recent + 1 < pieces_.size()) {
+          ++recent;
+        }
+        return pieces_[recent];
+      }
+    }
+    const auto found =
+        std::partition_point(pieces_.begin(), pieces_.end(), [&](const piece& p) { return p.end <= index; });
+    recent_ = {static_cast<std::size_t>(found - pieces_.begin()), recent_[0]};
+    return *found;
   }
 
   template <bool Write>
@@ -97,14 +112,14 @@ private:
   template <bool Write>
   void copy(detail::index_range range, std::byte* packed, detail::stores how) const {
     const std::size_t width = element_size();
-    for (const piece* holder = range.count > 0 ? &piece_at(range.first) : nullptr; range.count > 0; ++holder) {
-      const detail::tensor_ref& tensor = holder->tensor;
-      const std::size_t first = range.first - (holder->end - tensor.size);
-      const std::size_t count = std::min(range.count, tensor.size - first);
-      if (!tensor.is_contiguous()) {
-        copy_strided<Write>(tensor, first, count, packed);
-      } else if (count > 0) {
-        std::byte* elements = tensor.data + first * width;
+    while (range.count > 0) {
+      const piece holder = piece_at(range.first);
+      const std::size_t first = range.first - holder.first;
+      const std::size_t count = std::min(range.count, holder.end - range.first);
+      if (holder.strided != nullptr) {
+        copy_strided<Write>(*holder.strided, first, count, packed);
+      } else {
+        std::byte* elements = holder.data + first * width;
         detail::copy_bytes(Write ? elements : packed, Write ? packed : elements, count * width, how);
       }
       packed += count * width;
@@ -136,8 +151,9 @@ private:
     });
   }
 
-  piece only_; ///< The last piece, where there are several.
+  detail::tensor_ref whole_; ///< With pieces, only their type and size.
   std::span<const piece> pieces_;
+  mutable std::array<std::size_t, 2> recent_{};
 };
 
 } // namespace allsync::host

@@ -105,24 +105,34 @@ public:
     const std::size_t skip = is_inline ? 0 : board::lead_in;
     const std::size_t length = chunk_bytes(longest * width, 1) / width;
     const auto stage = [&](std::size_t index) {
-      job.input.read(job.source(rank_).chunk(index, length), board_.next_page() + skip);
+      const detail::index_range part = job.source(rank_).chunk(index, length);
+      if (job.receivers.receiver != rank_ || job.input.contiguous_data() == nullptr) {
+        tuner_.stage(job.input, part, index, board_.next_page() + skip);
+      }
     };
     opening way = opening::staged;
-    if (is_inline || !job.is_in_place()) {
+    if (is_inline) {
       stage(0);
       way = board_.meet(call.digest) ? opening::staged : opening::disagreed;
     } else {
-      way = open(call, job.output, job.output, [&] { stage(0); });
+      way = open(call, job.input, job.input, [&] { stage(0); });
     }
     const auto take = [&](std::size_t index, std::size_t count, auto values_of) {
       for (int peer = 0; peer < size_; ++peer) {
         if (job.stores(rank_, peer)) {
-          job.output.write(job.slices[peer].chunk(index, count), values_of(peer), stores_for(job.output.bytes()));
+          const detail::index_range part = job.slices[peer].chunk(index, count);
+          // This rank's own page may have been streamed out of its cache, and an input may lie in its place.
+          const std::byte* const own = peer == rank_ ? job.input.contiguous_data() : nullptr;
+          if (own == nullptr || part.count == 0 || own != job.output.run_at(job.slices[peer].first).data) {
+            job.output.write(part,
+                             own != nullptr ? own + (part.first - job.slices[peer].first) * width : values_of(peer),
+                             stores_for(job.output.bytes()));
+          }
         }
       }
     };
     if (way == opening::in_place) {
-      take(0, longest, [&](int peer) { return in_place_[0][peer] + job.slices[peer].first * width; });
+      take(0, longest, [&](int peer) { return in_place_[0][peer] + job.source(peer).first * width; });
       board_.meet(call.digest);
     } else if (way == opening::staged) {
       pipeline(call, detail::divide_up(longest, length), stage,

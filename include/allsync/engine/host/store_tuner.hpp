@@ -8,10 +8,10 @@
 
 namespace allsync::host {
 
-/// Chooses how a broadcast's root stores its chunks. Receivers that share the root's last-level cache are served
-/// fastest through it. For others, taking each line back from the receiver costs three times as much as streaming
-/// through memory. Virtual machines hide which is the case, and change it, so the root times both now and then. The
-/// choice changes no bit, and the receivers need not know it.
+/// Chooses how the root of a broadcast, or a rank in a gather, stores its chunks. Receivers that share the root's
+/// last-level cache are served fastest through it. For others, taking each line back from the receiver costs three
+/// times as much as streaming through memory. Virtual machines hide which is the case, and change it, so the root times
+/// both now and then. The choice changes no bit, and the receivers need not know it.
 class store_tuner {
 public:
   /// Copies `range`, which is the `index`th chunk of a transfer, to `page`.
