@@ -29,12 +29,6 @@ if(allsync_mpis)
   set_tests_properties(files.mpi_without_shared_memory PROPERTIES ENVIRONMENT TEST_WITHOUT_SHARED_MEMORY=1)
 endif()
 
-# Checkpoints of GPU memory, joined to the emulated suite so that the engine is compiled once.
-if(TARGET emulated_tests)
-  set_property(SOURCE ${emulated_suite} APPEND PROPERTY COMPILE_OPTIONS -include${CMAKE_CURRENT_SOURCE_DIR}/checkpoint/run_test.cpp)
-  target_link_libraries(emulated_tests PRIVATE allsync::checkpoint)
-endif()
-
 if(TARGET allsync_command)
   set(programs ALLSYNC=$<TARGET_FILE:allsync_command>)
   set(modules test_command test_interop)

@@ -3,6 +3,7 @@
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/*.hpp)
 list(FILTER headers EXCLUDE REGEX "adapt/([^b]|b[^o])|torch")
+list(FILTER headers EXCLUDE REGEX "^allsync/(checkpoint|layout|probe)/") # users include their umbrellas
 set(optional_targets Boost::mpi allsync::nccl allsync::checkpoint allsync::hdf5 allsync::layout)
 set(their_headers boost nccl "checkpoint|probe|hdf5" hdf5 layout)
 set(found_targets "")
@@ -30,6 +31,5 @@ target_link_libraries(headers_alone PRIVATE allsync_with_${mpi} ${found_targets}
 set_target_properties(headers_alone PROPERTIES OPTIMISATION -O0)
 # Parsing these again for each header would take most of the test run.
 target_precompile_headers(headers_alone PRIVATE <algorithm> <atomic> <chrono> <complex> <condition_variable> <deque>
-  <filesystem> <fstream> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <thread> <vector>
-  <nlohmann/json.hpp>)
+  <filesystem> <fstream> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <thread> <vector>)
 add_test(NAME headers_alone COMMAND headers_alone)

@@ -45,11 +45,7 @@ public:
   /// Brackets the calls that use the communicator. If it converts to false, they must not be made.
   class use {
   public:
-    explicit use(link& target) : link_(&target) {
-      // A full fence would wait for the last launch's stores to the GPU. `stop` gives this store time instead.
-      link_->is_in_use_.store(true, std::memory_order_relaxed);
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-    }
+    explicit use(link& target) : link_(&target) { link_->is_in_use_.store(true); }
     use(const use&) = delete;
     use& operator=(const use&) = delete;
     ~use() { link_->is_in_use_.store(false, std::memory_order_release); }
@@ -65,7 +61,6 @@ public:
       return;
     }
     background::run(gpu_, [self = shared_from_this()] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
       if (self->is_in_use() || !self->is_owned()) {
         ncclCommRevoke(self->comm_, NCCL_REVOKE_DEFAULT); // it reports the failure that we are handling
       }
