@@ -106,7 +106,8 @@ void run(const as::host::communicator& world, const dataset& data, const run_opt
     pupil.learn(rows);
     own.probes.record("loss", pupil.net.mean_score().loss);
     own.probes.count("labels", rows.labels);
-    if (++step % 100 == 0 || step == options.stop_at) {
+    ++step;
+    if (step % 100 == 0 || step == options.stop_at) {
       report("step " + std::to_string(step) + " loss", "loss");
       if (writes) {
         as::save(options.folder, pupil.model, pupil.optimizer, {.step = step, .own_bytes = own.bytes()});
