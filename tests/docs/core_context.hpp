@@ -3,6 +3,7 @@
 #include "context.hpp"
 
 #include <allsync/adapt/boost_probe.hpp>
+#include <allsync/checkpoint.hpp>
 #include <allsync/hdf5.hpp>
 #include <allsync/layout.hpp>
 #include <allsync/nccl.hpp>

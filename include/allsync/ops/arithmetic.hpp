@@ -22,11 +22,11 @@ struct divisor {
   ALLSYNC_HOST_DEVICE explicit divisor(int count)
       : ranks(count), is_power_of_two((count & (count - 1)) == 0), reciprocal(1.0F / static_cast<float>(count)) {}
 
-  /// Divides signed integers by a power of two, rounding toward zero.
+  /// Divides int32 by a power of two, rounding toward zero.
   template <class V>
   ALLSYNC_HOST_DEVICE V shift_down(const V& total) const {
     const auto exponent = static_cast<int>(bit_cast<std::uint32_t>(static_cast<float>(ranks)) >> 23) - 127;
-    return (total + ((total >> (std::is_same_v<V, __int128_t> ? 127 : 31)) & (ranks - 1))) >> exponent;
+    return (total + ((total >> 31) & (ranks - 1))) >> exponent;
   }
 
   /// Multiplying is faster, and gives the same bits for a power of two.
@@ -149,19 +149,20 @@ template <integer_element T>
 struct integer_mean {
   using lane = T;
   using exact = std::conditional_t<sizeof(T) <= 2, std::int32_t, double>;
+  using stepping_stone = std::conditional_t<sizeof(T) == 1, std::int16_t, T>; // GCC widens packs only to twice the size
   static constexpr std::size_t widest = sizeof(exact);
   template <class V>
   ALLSYNC_HOST_DEVICE static auto lift(const V& value) {
-    return convert<exact>(value);
+    return convert<exact>(convert<stepping_stone>(value));
   }
   template <class V>
   ALLSYNC_HOST_DEVICE static auto lower(const V& total, const divisor& by) {
     if constexpr (sizeof(T) > 2) {
       return convert<T>(by.divide<double>(total));
     } else {
-      return convert<T>(by.is_power_of_two
-                            ? by.shift_down(total)
-                            : convert<std::int32_t>(convert<double>(total) / static_cast<double>(by.ranks)));
+      return convert<T>(convert<stepping_stone>(
+          by.is_power_of_two ? by.shift_down(total)
+                             : convert<std::int32_t>(convert<double>(total) / static_cast<double>(by.ranks))));
     }
   }
 };
@@ -172,11 +173,7 @@ struct integer_mean<T> {
   using lane = T;
   static constexpr std::size_t widest = 0;
   ALLSYNC_HOST_DEVICE static __int128_t lift(T value) { return value; }
-  ALLSYNC_HOST_DEVICE static T lower(__int128_t total, const divisor& by) {
-    return static_cast<T>(by.is_power_of_two               ? by.shift_down(total)
-                          : total == static_cast<T>(total) ? static_cast<T>(total) / static_cast<T>(by.ranks)
-                                                           : total / by.ranks);
-  }
+  ALLSYNC_HOST_DEVICE static T lower(__int128_t total, const divisor& by) { return static_cast<T>(total / by.ranks); }
 };
 
 /// A complex number that device code can multiply, which std::complex is not.

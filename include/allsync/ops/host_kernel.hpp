@@ -65,6 +65,8 @@ template <class Arithmetic, std::size_t Register, class Op>
     offset = fold_packs<pairs, pack<std::uint32_t, Register / sizeof(float)>>(pairs{}, task);
   } else if constexpr (Arithmetic::widest > 0) {
     offset = fold_packs<Arithmetic, pack<lane, Register / Arithmetic::widest>>(op, task);
+  } else {
+    offset = fold_packs<Arithmetic, lane>(op, task);
   }
 #endif
   fold_values<Arithmetic, lane>(op, task, offset);

@@ -40,8 +40,10 @@ public:
   /// Collective over the world.
   [[gnu::cold]] stepper(std::shared_ptr<model_core<Communicator>> core, const Rule& rule,
                         const optimizer_options<Rule>& options)
-      : exchange_(std::move(core),
-                  {options.name, options.parameters, shard_by::elements, options.overlap, false, options.overlap}),
+      : exchange_(std::move(core), {.name = options.name,
+                                    .parameters = options.parameters,
+                                    .overlap = options.overlap,
+                                    .copies_slices_to_hosts = options.overlap}),
         book_(rule, options, map(), model().entries(), exchange_.roll_calls().size(), exchange_.world(),
               exchange_.set_up()),
         statuses_(map().parameters.size()), slots_(world()), reductions_seen_(model().reductions_at_last_step) {
