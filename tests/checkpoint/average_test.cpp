@@ -182,6 +182,26 @@ TEST_CASE("a conversion in place is whole, or leaves the checkpoint as it was") 
   }
 }
 
+TEST_CASE("other checkpoints in an output's folder are neither harmed nor mistaken for it") {
+  const test::scratch folder;
+  const test::fs::path input = samples / "mixed_0.safetensors";
+  const test::fs::path best = as::convert(input, folder / "a/model-best.safetensors.index.json").path;
+  test::fs::copy_file(best, folder / "a/model.safetensors.index.json");
+  as::convert(input, folder / "a/model.safetensors.index.json");
+  CHECK(are_the_same(best, input));
+
+  as::convert(input, folder / "b/old.safetensors.index.json");
+  as::convert(input, folder / "b/");
+  test::check_throws<as::error>([&] { as::open_checkpoint(folder / "b"); }, {"several checkpoints"});
+}
+
+TEST_CASE("integers that differ are reported whatever their weights") {
+  const test::scratch folder;
+  const std::vector inputs{test::write_file(folder / "0", {{"n", std::vector{1}}}),
+                           test::write_file(folder / "1", {{"n", std::vector{2}}})};
+  CHECK(as::average(inputs, folder / "mean", {.weights = {0, 1}}).differing_integers == std::vector<std::string>{"n"});
+}
+
 TEST_CASE("diff finds each kind of difference") {
   const test::scratch folder;
   constexpr std::int64_t large = std::int64_t{1} << 60;

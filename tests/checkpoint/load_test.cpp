@@ -92,6 +92,51 @@ TEST_CASE("one of two tied names is enough to load, and two must be equal") {
   });
 }
 
+TEST_CASE("a tied name that transposes the memory has its own values in a file") {
+  test::on_ranks(2, [](test::world_type& world) {
+    floats memory = test::ramp<float>(6, 0);
+    as::model model{as::topology(world)};
+    model.parameter("in", as::shared<as::global>(as::view(memory.data(), {2, 3})), as::frozen);
+    model.parameter("out", as::shared<as::global>(as::view(memory.data(), {3, 2}, {1, 3})), as::frozen);
+    model.commit();
+    test::in_a_folder(world, [&](const test::fs::path& shared) {
+      as::export_model(shared / "m.h5", model);
+      as::save(shared / "run", model, {});
+      CHECK(test::read_file<float>(shared / "m.h5", "out") == floats{0, 3, 1, 4, 2, 5});
+      for (const bool resumes : {false, true}) {
+        std::fill(memory.begin(), memory.end(), -1.0F);
+        resumes ? void(as::resume(shared / "run", model, {}))
+                : void(as::load(shared / "m.h5", model, {.ignore = {"in"}}));
+        CHECK(memory == test::ramp<float>(6, 0));
+      }
+    });
+  });
+}
+
+TEST_CASE("a resumed rank gets its own task's state, though no tensor has that scope, and the run's switches") {
+  test::on_ranks(4, [](test::world_type& world) {
+    test::in_a_folder(world, [&](const test::fs::path& shared) {
+      for (const int in_first_task : {2, 3}) {
+        const std::string name = world.rank() < in_first_task ? "a" : "b";
+        as::model model{as::topology(world, as::by_key<test::task>(name))};
+        const auto head = as::parameter<as::local, float>(model, "head", {1});
+        model.commit();
+        as::optimizer optimizer(model, as::sgd{.momentum = 0.5});
+        if (in_first_task == 2) {
+          head.value()[0] = name[0];
+          optimizer.rule().nesterov = true;
+          optimizer.settings().skips_nonfinite = true;
+          as::save(shared / "run", model, optimizer, {.own_bytes = name});
+        } else {
+          const as::resumed_run resumed = as::resume(shared / "run", model, optimizer);
+          CHECK((head.value()[0] == name[0] && resumed.own_bytes.value_or(name) == name && !resumed.has_same_ranks));
+          CHECK((optimizer.rule().nesterov && optimizer.settings().skips_nonfinite == true));
+        }
+      }
+    });
+  });
+}
+
 TEST_CASE("a list loads by position, in numeric order") {
   test::on_ranks(3, [](test::world_type& world) {
     const test::fs::path list = ALLSYNC_DATA_DIR "/checkpoints/list_0.h5";

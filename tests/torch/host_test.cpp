@@ -127,3 +127,32 @@ TEST_CASE("a module that is saved as channels_last resumes in the other layout, 
     CHECK(run(at::MemoryFormat::Contiguous, true).equal(unbroken));
   });
 }
+
+TEST_CASE("a gradient does not get its task's weight twice") {
+  as::threads::run(2, [](auto& world) {
+    test::two_weights net(at::kCPU);
+    as::data_parallel parallel(net, world);
+    as::weigh_tasks<as::local>(parallel.model(), 1);
+    for (const bool drops_gradients : {false, true, false}) {
+      net.zero_grad(drops_gradients);
+      (net.a * 6).backward();
+      CHECK(test::value_of(net.a.grad()) == 6);
+    }
+    test::check_throws<as::error>([&] { parallel.allreduce_gradients(); }, {"\"a\" already has its task's weight"});
+    test::check_throws<std::exception>([&] { (net.a * 6).backward(); }, {"accumulate()"});
+  });
+}
+
+TEST_CASE("a tied weight is exported under both names, and loads from either") {
+  const test::scratch folder;
+  as::threads::run(1, [&](auto& world) {
+    torch::nn::Module net;
+    const at::Tensor weight = net.register_parameter("out", net.register_parameter("in", at::ones({2})));
+    as::data_parallel parallel(net, world);
+    as::export_model(folder / "both", parallel.model());
+    CHECK(as::open_checkpoint(folder / "both").tensors.size() == 2);
+    weight.data().zero_();
+    as::load(folder / "both", parallel.model(), {.ignore = {"in"}});
+    CHECK(weight.equal(at::ones({2})));
+  });
+}

@@ -82,7 +82,9 @@ struct random_run {
       for (auto passes_left = 1 + dice() % 3; passes_left-- > 0;) {
         if (passes_left > 0 && (one_in(2) || (uses_ours && overlaps))) {
           const auto accumulating = parallel.accumulate();
-          backward(world, net, alone);
+          if (!backward(world, net, alone)) {
+            parallel.skip_backward();
+          }
         } else if (!backward(world, net, alone)) {
           parallel.skip_backward();
         }

@@ -56,14 +56,13 @@ inline void apply_type(checkpoint& plan, const write_options& options) {
   }
 }
 
-/// `inputs` are the files that stand for the checkpoints in `inputs_mean`.
-inline write_report write_mean(averager& inputs_mean, std::span<const fs::path> inputs, const mean_weights& weights,
-                               const fs::path& output, const write_options& options) {
+inline write_report write_mean(averager& inputs_mean, const mean_weights& weights, const fs::path& output,
+                               const write_options& options) {
   checkpoint& plan = inputs_mean.plan();
   apply_type(plan, options);
   const output_target target(output, plan.format, options);
-  const bool replaces_an_input = std::any_of(inputs.begin(), inputs.end(),
-                                             [&](const fs::path& input) { return is_same_file(input, target.path); });
+  std::error_code unknown;
+  const bool replaces_a_file = fs::exists(target.path, unknown);
   write_report report{.path = target.path, .tensors = plan.tensors.size()};
   if (target.format != file_format::hdf5) {
     report.dropped_attributes = plan.attributes;
@@ -75,7 +74,7 @@ inline write_report write_mean(averager& inputs_mean, std::span<const fs::path> 
   }
   const auto sink = target.create(plan, options);
   report.differing_integers = inputs_mean.write(*sink, weights, options.on_progress);
-  sink->publish(replaces_an_input ? durability::on_disk : durability::cached);
+  sink->publish(replaces_a_file ? durability::on_disk : durability::cached);
   return report;
 }
 
@@ -103,14 +102,14 @@ inline write_report average(const std::vector<std::filesystem::path>& inputs, co
   for (std::size_t index = 1; index < files.size(); ++index) {
     all.add(open_checkpoint(files[index], options.task));
   }
-  return detail::write_mean(all, files, weights, target, options.output);
+  return detail::write_mean(all, weights, target, options.output);
 }
 
 /// Writes a checkpoint again in another format, type or compression. `output` may be its own path.
 inline write_report convert(const checkpoint& input, const std::filesystem::path& output,
                             const write_options& options = {}) {
   detail::averager alone(input);
-  return detail::write_mean(alone, {&input.path, 1}, detail::mean_weights({}, 1), output, options);
+  return detail::write_mean(alone, detail::mean_weights({}, 1), output, options);
 }
 
 inline write_report convert(const std::filesystem::path& input, const std::filesystem::path& output,

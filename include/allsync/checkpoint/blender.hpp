@@ -161,6 +161,7 @@ private:
     const bool are_truths = result_->type == dtype::boolean;
     __int128_t* const totals = room(exact_totals_, range_.count);
     std::fill_n(totals, range_.count, 0);
+    __int128_t* const firsts = room(first_values_, range_.count);
     std::int64_t weight_so_far = 0;
     bool differ = false;
     for (const blend_term& term : terms_) {
@@ -170,7 +171,8 @@ private:
           const T stored = unaligned<T>::load(values + index * sizeof(T));
           const __int128_t value =
               are_truths ? static_cast<T>(stored != 0) : stored; // NOLINT(bugprone-signed-char-misuse)
-          differ = differ || totals[index] != value * weight_so_far;
+          firsts[index] = &term == terms_.data() ? value : firsts[index];
+          differ = differ || value != firsts[index];
           totals[index] += value * term.whole_weight;
         }
       });
@@ -197,6 +199,7 @@ private:
   std::vector<std::byte> floats_;
   std::vector<std::byte> totals_;
   std::vector<__int128_t> exact_totals_;
+  std::vector<__int128_t> first_values_;
 };
 
 /// How many of a tensor's units to take at a time. Small blocks stay in the cache, but the HDF5 library has a high cost

@@ -45,10 +45,15 @@ void write_model(const model_core<Communicator>& model, const fs::path& path, co
   // Transformers refuses a file that does not name its format so.
   checkpoint plan{
       .path = path, .metadata = {{"format", "pt"}}, .source = std::make_shared<model_source<Communicator>>(model)};
-  for (const entry& tensor : model.entries()) {
-    stored_tensor& added = plan.tensors.emplace_back(stored_form(tensor));
-    added.place.offset = plan.tensors.size() - 1;
-    added.same_as = tensor.tied_to ? model.entries()[*tensor.tied_to].name : "";
+  for (std::size_t index = 0; index < model.entries().size(); ++index) {
+    const entry& tensor = model.entries()[index];
+    const std::string& first_name = model.entries()[stored_as(model.entries(), index)].name;
+    for (const std::string& name : names_of(tensor)) {
+      stored_tensor& added = plan.tensors.emplace_back(stored_form(tensor));
+      added.name = name;
+      added.place.offset = index;
+      added.same_as = name == first_name ? "" : first_name;
+    }
   }
   plan.settle();
   convert(plan, path, options);

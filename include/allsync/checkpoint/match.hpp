@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,12 +43,14 @@ public:
   template <class Wanted>
   void pair_by_name(std::map<std::string, const stored_tensor*> offered, Wanted is_wanted) {
     for (std::size_t index = 0; index < entries_.size(); ++index) {
-      if (const auto found = offered.extract(entries_[index].name)) {
-        pair(index, *found.mapped());
+      for (const std::string& name : names_of(entries_[index])) {
+        if (const auto found = offered.extract(name)) {
+          pair(index, *found.mapped());
+        }
       }
     }
     for (std::size_t index = 0; index < entries_.size(); ++index) {
-      if (!chosen_.contains(owner_of(index)) && is_wanted(entries_[index].name)) { // one of tied names is enough
+      if (!filled_.contains(owner_of(index)) && is_wanted(entries_[index].name)) { // one of tied names is enough
         report.missing.push_back(entries_[index].name);
       }
     }
@@ -60,7 +63,8 @@ public:
     const stored_tensor ours = stored_form(entries_[index]);
     const bool fits = ours.shape == stored.shape &&
                       (converts_ ? kind_of(ours.type) == kind_of(stored.type) : ours.type == stored.type);
-    const auto [earlier, is_first] = chosen_.try_emplace(owner_of(index), &stored);
+    const auto [earlier, is_first] = chosen_.try_emplace(stored_as(entries_, index), &stored);
+    filled_.insert(owner_of(index));
     if (!fits) {
       misshapen_.push_back(
           text({quote(ours.name), " is ", to_string(ours), " in the model and ", to_string(stored), " in the file"}));
@@ -123,7 +127,8 @@ private:
   checkpoint source_;
   std::uint64_t origin_;
   bool converts_;
-  std::map<std::size_t, const stored_tensor*> chosen_; ///< By the entry that stands for the memory.
+  std::map<std::size_t, const stored_tensor*> chosen_; ///< By the entry that it is read into.
+  std::set<std::size_t> filled_;                       ///< The entries that stand for that memory.
   std::vector<std::string> misshapen_;
 };
 

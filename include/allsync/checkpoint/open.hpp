@@ -34,6 +34,11 @@ inline std::optional<fs::path> checkpoint_in(const fs::path& folder) {
   for (const std::string_view ending : {manifest_name, index_suffix, std::string_view(".safetensors")}) {
     std::vector<std::string> found = names;
     std::erase_if(found, [&](const std::string& name) { return !name.ends_with(ending) || name.starts_with('.'); });
+    // This is what writing to the folder makes, so another model's index must not hide it.
+    if (ending == index_suffix && !found.empty() && found.front() != text({"model", index_suffix}) &&
+        std::count(names.begin(), names.end(), "model.safetensors") > 0) {
+      found.emplace_back("model.safetensors");
+    }
     if (found.size() > 1) {
       fail_on(folder, {"it holds several checkpoints; name one of ", list_some(found)});
     }

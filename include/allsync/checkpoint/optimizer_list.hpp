@@ -26,6 +26,8 @@ void for_each_dial(Rule& rule, const std::string& prefix, Visit visit) {
   if constexpr (requires { rule.beta1 *= 1; }) { visit(prefix + "beta1", rule.beta1); }
   if constexpr (requires { rule.beta2 *= 1; }) { visit(prefix + "beta2", rule.beta2); }
   if constexpr (requires { rule.eps *= 1; }) { visit(prefix + "eps", rule.eps); }
+  if constexpr (requires { rule.nesterov = true; }) { visit(prefix + "nesterov", rule.nesterov); }
+  if constexpr (requires { rule.centered = true; }) { visit(prefix + "centered", rule.centered); }
   // clang-format on
 }
 
@@ -45,6 +47,9 @@ void for_each_dial(Rule& rule, std::vector<parameter_group<Rule>>& groups, step_
   double loss_scale = settings.loss_scale.value_or(0);
   visit("loss_scale", loss_scale);
   settings.loss_scale = loss_scale != 0 ? std::optional(loss_scale) : std::nullopt;
+  int guard = settings.skips_nonfinite ? static_cast<int>(*settings.skips_nonfinite) : -1;
+  visit("skips_nonfinite", guard);
+  settings.skips_nonfinite = guard >= 0 ? std::optional(guard > 0) : std::nullopt;
   visit("gradient_scale", settings.gradient_scale);
   visit("clip.by", settings.clip.by);
   visit("clip.limit", settings.clip.limit);

@@ -103,7 +103,9 @@ private:
     std::map<std::size_t, std::vector<std::string>> names;
     for (const std::size_t index : team.members) {
       const entry& tensor = model_.entries()[index];
-      names[tensor.tied_to.value_or(index)].push_back(tensor.name);
+      for (const std::string& name : names_of(tensor)) {
+        names[stored_as(model_.entries(), index)].push_back(name);
+      }
       const auto bytes =
           tensor.is_buffer && team.control->size() > 1 ? window_.fetch(tensor.logical_value()) : std::span<std::byte>();
       own.push_back(std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
@@ -112,7 +114,7 @@ private:
     workload work(team.control->size());
     for (std::size_t at = 0; at < own.size(); ++at) {
       const entry& tensor = model_.entries()[team.members[at]];
-      if (tensor.tied_to) {
+      if (!names.contains(team.members[at])) {
         continue;
       }
       const tensor_ref value = tensor.logical_value();

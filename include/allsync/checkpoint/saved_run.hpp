@@ -55,10 +55,12 @@ public:
   const fs::path& path() const { return path_; }
   int size() const { return static_cast<int>(ranks.size()); }
 
-  /// The keys that decide which model a rank holds: those of the scopes that have tensors.
-  key_map role_of(const key_map& keys) const {
+  /// The keys that decide which model a rank holds: those of the scopes that have tensors, and of any `others`.
+  key_map role_of(const key_map& keys, const std::set<std::string>& others = {}) const {
     key_map role = keys;
-    std::erase_if(role, [&](const auto& key) { return !shared_scopes_.contains(key.first) || key.second.empty(); });
+    std::erase_if(role, [&](const auto& key) {
+      return !(shared_scopes_.contains(key.first) || others.contains(key.first)) || key.second.empty();
+    });
     return role;
   }
 

@@ -112,8 +112,10 @@ private:
 
   /// An index that was copied under another name still lists the shards of its original, which must stay.
   bool is_own(const fs::path& shard) const {
-    return shard.parent_path() == index_.target().parent_path() &&
-           shard.filename().native().starts_with(stem_of(index_.target()) + "-");
+    const std::string name = shard.filename();
+    const std::string stem = stem_of(index_.target()) + "-";
+    return shard.parent_path() == index_.target().parent_path() && name.starts_with(stem) &&
+           name.find_first_not_of("0123456789", stem.size()) == name.rfind("-of-");
   }
 
   static std::size_t cut(std::vector<stored_tensor>& tensors, std::uint64_t shard_bytes) {

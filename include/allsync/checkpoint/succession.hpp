@@ -27,16 +27,18 @@ struct succession {
     std::map<saved_run::key_map, std::vector<int>> then;
     std::map<saved_run::key_map, std::vector<int>> now;
     const int size = scopes.front().world_size();
+    const std::set<std::string> deciding = deciding_scopes(run, scopes);
+    const auto role_of = [&](const saved_run::key_map& keys) { return run.role_of(keys, deciding); };
     for (int other = 0; other < size; ++other) {
-      const saved_run::key_map role = run.role_of(keys_of(scopes, other));
-      has_same_ranks = has_same_ranks && size == run.size() && role == run.role_of(run.ranks[other].keys);
+      const saved_run::key_map role = role_of(keys_of(scopes, other));
+      has_same_ranks = has_same_ranks && size == run.size() && role == role_of(run.ranks[other].keys);
       now[role].push_back(other);
     }
     for (int other = 0; other < run.size(); ++other) {
-      then[run.role_of(run.ranks[other].keys)].push_back(other);
+      then[role_of(run.ranks[other].keys)].push_back(other);
     }
     require_heirs(run, scopes);
-    const saved_run::key_map role = run.role_of(keys_of(scopes, rank));
+    const saved_run::key_map role = role_of(keys_of(scopes, rank));
     const std::vector<int>& peers = now[role];
     const std::vector<int>& saved = then[role];
     const auto place = static_cast<std::size_t>(std::find(peers.begin(), peers.end(), rank) - peers.begin());
@@ -48,6 +50,28 @@ struct succession {
   }
 
 private:
+  /// Scopes without tensors tell tasks apart too. Numbered groups that have changed do not: they are hosts or blocks.
+  static std::set<std::string> deciding_scopes(const saved_run& run, std::span<const group_layout> scopes) {
+    std::set<std::string> deciding;
+    for (const group_layout& scope : scopes.subspan(2)) {
+      std::set<std::string> then;
+      std::set<std::string> now;
+      const std::string name(scope.name());
+      for (const saved_rank& saved : run.ranks) {
+        if (saved.keys.contains(name)) {
+          then.insert(saved.keys.at(name));
+        }
+      }
+      for (int rank = 0; rank < scope.world_size(); ++rank) {
+        now.emplace(scope.key_of(rank));
+      }
+      if (!then.empty() && (then == now || then.rbegin()->starts_with('$'))) {
+        deciding.insert(name);
+      }
+    }
+    return deciding;
+  }
+
   /// Or the next save would lose that group's tensors.
   static void require_heirs(const saved_run& run, std::span<const group_layout> scopes) {
     std::set<std::pair<std::string_view, std::string_view>> groups;

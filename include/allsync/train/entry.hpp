@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace allsync {
 
@@ -30,7 +31,8 @@ struct storage {
 /// One registered tensor.
 struct entry {
   std::string name{};
-  std::size_t scope = 0; ///< An index into the topology's scopes.
+  std::vector<std::string> other_names{}; ///< What a framework also calls it, for checkpoints.
+  std::size_t scope = 0;                  ///< An index into the topology's scopes.
   bool is_buffer = false;
   extents shape{};
   storage value{};

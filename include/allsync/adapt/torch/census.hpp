@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <set>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -20,6 +21,7 @@ public:
     bool is_buffer;
     std::string name; ///< The least of its names, so that ranks agree whatever their order of registration.
     const sharing_rule* rule;
+    std::set<std::string> other_names{};
   };
 
   /// Throws if the rules do not give each tensor exactly one scope.
@@ -84,7 +86,8 @@ private:
       claims_.emplace_back();
     }
     member& known = members_[found->second];
-    known.name = std::min(known.name, name);
+    known.other_names.insert({known.name, name});
+    known.name = std::move(known.other_names.extract(known.other_names.begin()).value());
     known.is_buffer = known.is_buffer && is_buffer;
     std::vector<claim>& claims = claims_[found->second];
     for (std::size_t index = 0; index < rules_.size(); ++index) {

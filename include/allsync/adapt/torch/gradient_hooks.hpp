@@ -26,8 +26,8 @@ template <communicator Communicator>
 class gradient_hooks {
 public:
   gradient_hooks(module_binding<Communicator> bound, bool overlaps, bool broadcasts_buffers)
-      : module_(std::move(bound)), is_marked_(module_.residents().size()), overlaps_(overlaps),
-        broadcasts_buffers_(broadcasts_buffers) {
+      : module_(std::move(bound)), is_marked_(module_.residents().size()), weighted_(is_marked_.size()),
+        overlaps_(overlaps), broadcasts_buffers_(broadcasts_buffers) {
     for (std::size_t index = 0; index < is_marked_.size(); ++index) {
       if (!model().entries()[index].is_buffer) {
         torch::autograd::impl::set_post_acc_grad_hooks(resident_at(index).tensor(),
@@ -68,7 +68,7 @@ public:
 
   void skip_backward() {
     is_reduced_ = false;
-    if (!leaves_reduction_to_step_) {
+    if (!leaves_reduction_to_step_ && !model().marks.is_accumulating()) {
       reduce();
     }
   }
@@ -76,6 +76,9 @@ public:
   /// Ends a backward pass: each gradient that any rank of its group has becomes their mean.
   void reduce() {
     pass_.reset();
+    for (const std::size_t index : trained_) {
+      require_unweighted(index);
+    }
     use_gradients(trained_, [&] {
       if (overlaps_ && !reducer_) { // a first use connects and loads kernels, which is safest while nothing else runs
         reducer_.emplace(model());
@@ -93,6 +96,11 @@ public:
           tensor.show_gradient();
         }
       }
+    }
+    for (const std::size_t index :
+         model().own_weight.has_task() ? std::span<const std::size_t>(trained_) : std::span<const std::size_t>{}) {
+      const at::Tensor& gradient = resident_at(index).tensor().grad();
+      weighted_[index] = {gradient, gradient.defined() ? gradient._version() : 0};
     }
   }
 
@@ -132,6 +140,8 @@ private:
     }
     const bool is_absent = !resident_at(index).bring_gradient_home();
     is_reduced_ = false;
+    ++weighted_[index].version;
+    require_unweighted(index);
     if (model().marks.is_accumulating()) {
       return;
     }
@@ -144,6 +154,16 @@ private:
     } else if (model().consumer_of[index]->overlaps()) {
       model().mark(parameter_id{index}, is_absent, module_.junction().torch_stream());
       is_marked_[index] = 1;
+    }
+  }
+
+  /// A plain mean may be taken twice, but a task's weight would be applied twice.
+  void require_unweighted(std::size_t index) const {
+    const auto& [last, version] = weighted_[index];
+    if (last.defined() && last.is_same(resident_at(index).tensor().grad()) && last._version() == version) {
+      throw error(text({"allsync: the gradient of ", resident_at(index).subject(),
+                        " already has its task's weight; call zero_grad() first, or run all but a step's last backward "
+                        "pass under accumulate()"}));
     }
   }
 
@@ -198,6 +218,12 @@ private:
   module_binding<Communicator> module_;
   std::vector<std::size_t> trained_;
   std::vector<char> is_marked_; ///< By a hook, in this pass.
+  /// A `grad()` after a reduction with task weights, and its version if only backward has written to it since.
+  struct weighted_gradient {
+    at::Tensor last;
+    std::int64_t version = 0;
+  };
+  std::vector<weighted_gradient> weighted_;
   std::weak_ptr<char> pass_;
   std::optional<backward_reducer<Communicator>> reducer_;
   bool overlaps_;

@@ -93,6 +93,9 @@ private:
     }
     entry& registered = model_->add(member.name, scope, {});
     registered.is_buffer = member.is_buffer;
+    for (const std::string& name : member.other_names) {
+      registered.other_names.push_back(name_scope::qualify(name));
+    }
     residents_.emplace_back(member.tensor, junction_.device(), registered);
   }
 
