@@ -1,5 +1,9 @@
 #pragma once
 
+#if __cplusplus < 202002L
+#error "allsync needs C++20: compile with -std=c++20"
+#endif
+
 // The core and the threads engine. They need only the standard library.
 
 #include <allsync/collective/allgather.hpp>
@@ -8,6 +12,7 @@
 #include <allsync/collective/barrier.hpp>
 #include <allsync/collective/broadcast.hpp>
 #include <allsync/collective/gather.hpp>
+#include <allsync/collective/mistakes.hpp>
 #include <allsync/collective/nonblocking.hpp>
 #include <allsync/collective/reduce.hpp>
 #include <allsync/collective/reduce_scatter.hpp>

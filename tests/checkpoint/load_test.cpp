@@ -137,6 +137,23 @@ TEST_CASE("a resumed rank gets its own task's state, though no tensor has that s
   });
 }
 
+TEST_CASE("optimizers in another order are refused") {
+  test::on_ranks(2, [](test::world_type& world) {
+    as::model model{as::topology(world)};
+    as::parameter<as::global, float>(model, "a", {1});
+    as::parameter<as::global, float>(model, "b", {1});
+    model.commit();
+    const as::optimizer a(model, as::sgd{}, {.parameters = {"a"}});
+    const as::optimizer b(model, as::sgd{}, {.parameters = {"b"}});
+    test::in_a_folder(world, [&](const test::fs::path& shared) {
+      test::check_throws([&] { as::save(shared / "run", model, {a, a}); }, {"listed twice"});
+      as::save(shared / "run", model, {a, b}, {.step = 3});
+      test::check_throws<as::error>([&] { as::resume(shared / "run", model, {b, a}); }, {"sgd of a", "in that order"});
+      CHECK(as::resume(shared / "run", model, {a, b}).step == 3);
+    });
+  });
+}
+
 TEST_CASE("a list loads by position, in numeric order") {
   test::on_ranks(3, [](test::world_type& world) {
     const test::fs::path list = ALLSYNC_DATA_DIR "/checkpoints/list_0.h5";

@@ -21,6 +21,36 @@ const as::tensor_view<T> one;
 void misuse(const as::mpi::communicator& world, as::model<as::topology<as::mpi::communicator, task>>& model,
             std::vector<float>& v, std::vector<float>& dv) {
   const auto& topo = model.topology();
+#if CASE == 25 // allreduce needs an op
+  as::allreduce(world, v);
+#else
+  as::allreduce(world, v, as::sum);
+#endif
+#if CASE == 26 // in place of a pointer and a count
+  as::allreduce(world, v.data(), 3, as::sum);
+#else
+  as::allreduce(world, as::view(v.data(), {3}), as::sum);
+#endif
+#if CASE == 27 // name the scope
+  (void)as::allreduce_value(model.topology(), 1, as::sum);
+#else
+  (void)as::allreduce_value<task>(model.topology(), 1, as::sum);
+#endif
+#if CASE == 28 // write the root as
+  as::broadcast(world, v, 0);
+#else
+  as::broadcast(world, v, as::root{0});
+#endif
+#if CASE == 29 // a parameter needs its gradient
+  model.parameter("w", as::shared<task>(v));
+#else
+  model.parameter("w", as::shared<task>(v), as::frozen);
+#endif
+#if CASE == 30 // give a scope and an element type
+  as::parameter<float>(model, "w", {1});
+#else
+  as::parameter<task, float>(model, "w", {1});
+#endif
 #if CASE == 24 // as::wire is for sums and means of float
   as::allreduce(world, v, as::max, as::wire<as::bfloat16>);
 #else

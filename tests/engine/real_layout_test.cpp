@@ -45,7 +45,7 @@ TEST_CASE("the 25 tasks of PATH ViT-B get their weighted gradients and their gro
       all_weights += entry.weight;
     }
     const auto shares = [&](int rank, std::size_t scope) {
-      return task_of[rank]->key_in(real_scopes[scope]) == placed.task.key_in(real_scopes[scope]);
+      return task_of[rank]->key_in(real_scopes[scope]).encoded() == placed.task.key_in(real_scopes[scope]).encoded();
     };
     for (std::size_t scope = 0; scope < tensors.size(); ++scope) {
       int first = 0;

@@ -41,6 +41,7 @@ struct saved_optimizer {
   std::string rule;
   std::int64_t steps = 0;
   std::map<std::string, double> changed; ///< The options that are no longer what the optimizer was made with.
+  std::string first_parameter{};         ///< By name. It tells the optimizers of one model apart.
 };
 
 /// Where a rank stood, and what its file holds.
@@ -54,7 +55,7 @@ struct saved_rank {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_value, names, scope, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_slice, name, scope, rule, first, count, states, updates, order)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_optimizer, rule, steps, changed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(saved_optimizer, rule, steps, changed, first_parameter)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_rank, keys, values, own_buffers, slices, optimizers)
 
 /// The names in a rank's file.

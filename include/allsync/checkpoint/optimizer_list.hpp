@@ -3,6 +3,7 @@
 #include <allsync/checkpoint/manifest.hpp>
 #include <allsync/train/optim/optimizer.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -69,7 +70,12 @@ saved_optimizer describe_optimizer(stepper<Communicator, Rule>& from) {
   std::erase_if(changed, [&](const auto& dial) {
     return !is_finite(dial.second) || (first.contains(dial.first) && first.at(dial.first) == dial.second);
   });
-  return {std::string(Rule::name), from.steps(), changed};
+  std::string least;
+  for (const shard_map::parameter& parameter : from.state(0).map->parameters) {
+    const std::string& name = from.model().entries()[parameter.entry].name;
+    least = least.empty() ? name : std::min(least, name);
+  }
+  return {std::string(Rule::name), from.steps(), changed, least};
 }
 
 /// An option that the saved run never changed goes back to what this optimizer was made with.
@@ -92,6 +98,7 @@ void restore_optimizer(stepper<Communicator, Rule>& to, const saved_optimizer& s
 
 /// An optimizer without its types.
 struct any_optimizer {
+  const void* identity;
   const void* model;
   std::string_view rule;
   int max_states;
@@ -101,7 +108,7 @@ struct any_optimizer {
 
   template <class Communicator, class Rule>
   explicit any_optimizer(stepper<Communicator, Rule>& typed)
-      : model(&typed.model()), rule(Rule::name), max_states(Rule::max_states),
+      : identity(&typed), model(&typed.model()), rule(Rule::name), max_states(Rule::max_states),
         state([&typed](int states) { return typed.state(states); }),
         describe([&typed] { return describe_optimizer(typed); }),
         restore([&typed](const saved_optimizer& saved) { restore_optimizer(typed, saved); }) {}
@@ -132,6 +139,10 @@ struct optimizer_list {
     for (const detail::any_optimizer& one : all) {
       if (one.model != model) {
         return "an optimizer belongs to another model";
+      }
+      if (std::count_if(all.begin(), all.end(), [&](const auto& other) { return other.identity == one.identity; }) >
+          1) {
+        return "an optimizer is listed twice";
       }
     }
     return nullptr;

@@ -42,9 +42,14 @@ public:
     match_values();
     const std::vector<saved_optimizer>& saved = saved_optimizers();
     if (!std::equal(saved.begin(), saved.end(), optimizers.all.begin(), optimizers.all.end(),
-                    [](const saved_optimizer& a, const any_optimizer& b) { return a.rule == b.rule; })) {
+                    [&](const saved_optimizer& a, const any_optimizer& b) {
+                      return a.rule == b.rule && (!from_.model || a.first_parameter.empty() ||
+                                                  a.first_parameter == b.describe().first_parameter);
+                    })) {
       std::vector<std::string> rules(saved.size());
-      std::transform(saved.begin(), saved.end(), rules.begin(), [](const saved_optimizer& one) { return one.rule; });
+      std::transform(saved.begin(), saved.end(), rules.begin(), [](const saved_optimizer& one) {
+        return text({one.rule, one.first_parameter.empty() ? "" : " of ", one.first_parameter});
+      });
       fail_on(run_.path(), {"it was saved with the optimizers {", list_some(rules),
                             "}; give the same, in that order, or use as::load for the weights alone"});
     }

@@ -62,8 +62,9 @@ namespace detail {
 
 template <class Tensor>
 constexpr auto require_tensor() {
-  static_assert(tensor<Tensor>, "allsync: pass a contiguous range or a view, such as as::view(pointer, {n}), or "
-                                "specialise as::tensor_traits for this type.");
+  static_assert(tensor<Tensor>,
+                "allsync: pass a contiguous range or a view, such as as::view(pointer, {n}), or "
+                "specialise as::tensor_traits for this type; for one number there is as::allreduce_value.");
 }
 
 template <class Tensor>

@@ -73,6 +73,11 @@ auto parameter(model<Topology>& owner, std::string_view name, const extents& sha
   return detail::add_library_tensor<Scope, T, void>(owner, name, shape, false);
 }
 
+template <class Only, class Topology>
+auto parameter(model<Topology>& /*owner*/, std::string_view /*name*/, const extents& /*shape*/) {
+  static_assert(sizeof(Only) == 0, "allsync: give a scope and an element type: as::parameter<scope, float>(...).");
+}
+
 template <class Scope, element T, class Topology>
 auto buffer(model<Topology>& owner, std::string_view name, const extents& shape) {
   return detail::add_library_tensor<Scope, T, void>(owner, name, shape, true);

@@ -63,6 +63,11 @@ public:
     return parameter_id{core_->entries().size() - 1};
   }
 
+  template <class Value>
+  auto parameter(std::string_view /*name*/, Value&& /*value*/) {
+    static_assert(sizeof(Value) == 0, "allsync: a parameter needs its gradient, or as::frozen, as the third argument.");
+  }
+
   /// State without a gradient, such as a running mean, in your memory.
   template <class Value>
   void buffer(std::string_view name, Value&& value) {

@@ -42,7 +42,8 @@ public:
     }
     for (const auto& [rule, fits] : fits_somewhere) {
       if (!fits) {
-        throw error(text({world.context(described), rule, " fits no tensor on any rank"}));
+        throw error(text({world.context(described), rule,
+                          " fits no tensor on any rank; a pattern must fit a whole name, as \"head/*\" does"}));
       }
     }
   }

@@ -248,10 +248,10 @@ private:
     for (const shard_map::parameter& parameter : map_.parameters) {
       const entry& tensor = model_->entries()[parameter.entry];
       if (!is_real(tensor.value.tensor.type) || model_->consumer_of[parameter.entry] != nullptr) {
-        throw error(
-            text({"parameter ", quote(tensor.name),
-                  is_real(tensor.value.tensor.type) ? " already has an optimizer"
-                                                    : " does not hold real floating-point numbers; freeze it"}));
+        throw error(text({"parameter ", quote(tensor.name),
+                          is_real(tensor.value.tensor.type)
+                              ? " already has an optimizer; give each optimizer its own .parameters"
+                              : " does not hold real floating-point numbers; freeze it"}));
       }
     }
   }
