@@ -3,7 +3,9 @@
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/*.hpp)
 list(FILTER headers EXCLUDE REGEX "adapt/([^b]|b[^o])|torch")
-list(FILTER headers EXCLUDE REGEX "^allsync/(checkpoint|layout|probe)/") # users include their umbrellas
+if(ALLSYNC_QUICK_BUILD) # the layers with the most to parse are then checked only through their umbrellas
+  list(FILTER headers EXCLUDE REGEX "^allsync/(engine/(host|mpi|nccl)|train|checkpoint|layout|probe)/")
+endif()
 set(optional_targets Boost::mpi allsync::nccl allsync::checkpoint allsync::hdf5 allsync::layout)
 set(their_headers boost nccl "checkpoint|probe|hdf5" hdf5 layout)
 set(found_targets "")
