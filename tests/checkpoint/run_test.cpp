@@ -123,7 +123,7 @@ TEST_CASE("one rank's failure to save or resume reaches all, and harms nothing")
       test::trainee other(world, world.rank(), 50);
       test::trainee one_task(world, 0, 50);
       const std::vector<double> before = other.weights();
-      test::check_fails([&] { as::resume(folder, other.model, other.adamw); }, {"\"adamw\", \"sgd\""});
+      test::check_fails([&] { as::resume(folder, other.model, other.adamw); }, {"\"adamw of head\", \"sgd of own\""});
       test::check_fails([&] { resume_trainee(folder, one_task); }, {"\"right\"", "no rank has now"});
       test::check_fails([&] { resume_trainee(folder / "none", other); },
                         {"none/allsync-manifest.json", "No such file"});

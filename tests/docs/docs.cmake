@@ -9,6 +9,4 @@ if(TARGET allsync::nccl AND TARGET Boost::mpi)
   set(includes "$<TARGET_PROPERTY:docs_dependencies,INTERFACE_INCLUDE_DIRECTORIES>")
   add_test(NAME docs COMMAND ${CMAKE_CURRENT_LIST_DIR}/check core_context.hpp "${pages}" ${CMAKE_CXX_COMPILER} -std=c++20
     -DOMPI_SKIP_MPICXX "-I$<JOIN:${includes},;-I>" COMMAND_EXPAND_LISTS)
-  list(JOIN openmpi_LINK_LIBRARIES " " libraries)
-  set_tests_properties(docs PROPERTIES ENVIRONMENT "LIBRARIES=${libraries}")
 endif()

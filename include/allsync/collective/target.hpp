@@ -10,11 +10,11 @@
 #include <allsync/tensor/flaw.hpp>
 #include <allsync/tensor/memory_order.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace allsync {
 
@@ -33,14 +33,11 @@ constexpr auto require_scope() {
 
 /// Collective. Whether all ranks give the same order.
 [[gnu::noinline]] inline bool is_common_order(host::group& team, const call& described, const extents& order) {
-  thread_local std::vector<std::uint64_t> codes;
-  codes.resize(team.size());
-  team.share(described, code_of(order), std::span(codes));
-  bool is_common = true;
-  for (const std::uint64_t code : codes) {
-    is_common = is_common && code == codes.front();
-  }
-  return is_common;
+  std::array least{code_of(order), ~code_of(order)};
+  const host::sequence codes(view(least.data(), least.size()));
+  team.reduce(described, {codes, codes, host_reduction(std::type_identity<std::uint64_t>{}, min),
+                          partition(least.size(), team.size(), 1)});
+  return least[0] == ~least[1];
 }
 
 /// A collective's group and tensor, once the scope has been resolved at compile time.

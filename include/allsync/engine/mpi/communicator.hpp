@@ -101,6 +101,20 @@ private:
     return rank;
   }
 
+  /// Collective over `comm`, whose ranks have all arrived.
+  [[gnu::cold]] static void plan_farewell(MPI_Comm comm, int size) {
+    job_state& job = job_state::instance();
+    int job_size = 0;
+    check(MPI_Comm_size(MPI_COMM_WORLD, &job_size), "MPI_Comm_size");
+    int is_wanted = size == job_size && job.owns_mpi && !job.farewell ? 1 : 0;
+    check(MPI_Allreduce(MPI_IN_PLACE, &is_wanted, 1, MPI_INT, MPI_MIN, comm), "MPI_Allreduce");
+    if (is_wanted != 0) {
+      MPI_Comm copy = MPI_COMM_NULL;
+      check(MPI_Comm_dup(comm, &copy), "MPI_Comm_dup");
+      job.farewell = std::make_shared<owned_comm>(copy);
+    }
+  }
+
   [[gnu::cold]] static std::shared_ptr<host::group> start(MPI_Comm comm, const options& settings) {
     require_running();
     require_one_world();
@@ -113,6 +127,7 @@ private:
     int size = 0;
     check(MPI_Comm_rank(comm, &rank), "MPI_Comm_rank");
     check(MPI_Comm_size(comm, &size), "MPI_Comm_size");
+    plan_farewell(messages->native(), size);
     host::process_options placement{static_cast<std::uint64_t>(first_neighbour(messages->native(), rank)),
                                     settings.timeout, 0};
     check(MPI_Comm_rank(MPI_COMM_WORLD, &placement.rank_in_job), "MPI_Comm_rank");

@@ -9,7 +9,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <memory>
 #include <thread>
+#include <utility>
 
 namespace allsync::mpi {
 
@@ -57,6 +59,7 @@ private:
     if (owns_mpi_) {
       int granted = 0;
       check(MPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &granted), "MPI_Init_thread");
+      job_state::instance().owns_mpi = true;
     }
     require_running();
     require_one_world();
@@ -74,7 +77,19 @@ private:
       std::this_thread::sleep_for(std::chrono::milliseconds(500));
       MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
+    wait_for_all();
     MPI_Finalize();
+  }
+
+  /// Open MPI's launcher can hang if a rank aborts while another is in MPI_Finalize, so none enters before all will.
+  static void wait_for_all() {
+    const std::shared_ptr<owned_comm> all = std::move(job_state::instance().farewell);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (all && MPI_Ibarrier(all->get(), &request) == MPI_SUCCESS) {
+      for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE) == MPI_SUCCESS && is_done == 0;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+    }
   }
 
   bool owns_mpi_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/engine/host/group.hpp>
+#include <allsync/engine/mpi/owned_comm.hpp>
 
 #include <memory>
 #include <mutex>
@@ -14,6 +15,10 @@ namespace allsync::mpi {
 struct job_state {
   std::mutex world_mutex;
   std::shared_ptr<host::group> world; ///< Made by the first call of `world()`.
+
+  bool owns_mpi = false;
+  /// All ranks of the job, once they are known to end it through their environments.
+  std::shared_ptr<owned_comm> farewell;
 
   std::mutex failure_mutex;
   std::string failure;                          ///< The first error that spent a communicator.
