@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <optional>
 
 namespace as = allsync;
 
@@ -27,7 +28,7 @@ inline void copy(const world_type& /*world*/, void* to, const void* from, std::s
   }
 }
 
-inline auto first_ranks(const world_type& world, int ranks) { return world.split(world.rank() < ranks ? 0 : -1); }
+std::optional<world_type> first_ranks(const world_type& world, int ranks);
 inline digits::cpu processor_of(const world_type& /*world*/) { return {}; }
 
 } // namespace test

@@ -1,12 +1,19 @@
 #include "mpi_world.hpp"
 
 #include <cstdlib>
+#include <map>
 
 as::mpi::communicator& test::mpi_world() {
   static as::mpi::communicator world(
       MPI_COMM_WORLD,
       {.timeout = std::chrono::seconds(60), .shared_memory = std::getenv("TEST_WITHOUT_SHARED_MEMORY") == nullptr});
   return world;
+}
+
+/// Made once: MPICH spins while it splits, which is slow with more ranks than cores.
+std::optional<test::world_type> test::first_ranks(const world_type& world, int ranks) {
+  static std::map<int, std::optional<world_type>> splits;
+  return splits.contains(ranks) ? splits[ranks] : splits[ranks] = world.split(world.rank() < ranks ? 0 : -1);
 }
 
 void test::on_every_world(const std::function<void(world_type&)>& body) {

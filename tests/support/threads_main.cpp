@@ -8,6 +8,10 @@
 #define TEST_WORLD_SIZES 1, 2, 3, 4, 7
 #endif
 
+std::optional<test::world_type> test::first_ranks(const world_type& world, int ranks) {
+  return world.split(world.rank() < ranks ? 0 : -1);
+}
+
 void test::on_every_world(const std::function<void(world_type&)>& body) {
   const auto on_rank = [&](world_type& world) {
     INFO("rank " << world.rank() << " of " << world.size());
