@@ -20,7 +20,7 @@ std::size_t bytes_between_hosts(test::network& net, test::world_type& world, con
 TEST_CASE("each collective sends the least that it can between unequal hosts") {
   test::network net({0, 1, 0, 2, 0, 1});
   net.run([&](test::world_type& world) {
-    constexpr std::size_t count = 6 * 65536;
+    constexpr std::size_t count = std::size_t{6} * 65536;
     std::vector<float> data(count);
     std::vector<float> part(count / 6);
     std::vector<as::bfloat16> halves(count);
@@ -62,7 +62,8 @@ TEST_CASE("random placements give right results, with many slices in a row and f
       for (const std::size_t count : {7U, 300U, 5000U, 200'001U}) {
         std::vector<int> data = test::ramp<int>(count, world.rank());
         as::allreduce(world, data, as::sum);
-        CHECK(data == test::ramp<int>(count, size * (size - 1) / 2, size));
+        const int sum_of_ranks = size * (size - 1) / 2;
+        CHECK(data == test::ramp<int>(count, sum_of_ranks, size));
         data = test::ramp<int>(count, world.rank());
         as::broadcast(world, data, as::root{size - 1});
         CHECK(data == test::ramp<int>(count, size - 1));

@@ -13,7 +13,9 @@ struct decoder : as::scope<"decoder"> {};
 
 constexpr std::array<std::string_view, 4> real_scopes{"backbone", "neck", "decoder", "task"};
 
-float real_gradient(int rank, std::size_t index) { return static_cast<float>((rank * 7 + index) % 23) + 1; }
+float real_gradient(int rank, std::size_t index) {
+  return static_cast<float>((static_cast<std::size_t>(rank) * 7 + index) % 23) + 1;
+}
 
 } // namespace
 

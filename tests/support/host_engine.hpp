@@ -9,6 +9,10 @@
 #include <cstring>
 #include <optional>
 
+#ifndef TEST_PROPERTY_CASES
+#define TEST_PROPERTY_CASES 120
+#endif
+
 namespace as = allsync;
 
 namespace test {
@@ -19,7 +23,7 @@ using world_type = as::host::communicator;
 inline thread_local bool adds_in_rank_order = true;
 inline constexpr std::array<std::size_t, 2> sizes_for_every_op{3, 4133};
 /// How many random cases a property test tries.
-inline constexpr int property_cases = 120;
+inline constexpr int property_cases = TEST_PROPERTY_CASES;
 
 /// Copies between the test's memory and the engine's, once earlier calls are complete.
 inline void copy(const world_type& /*world*/, void* to, const void* from, std::size_t bytes) {

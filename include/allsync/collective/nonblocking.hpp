@@ -12,7 +12,7 @@ namespace detail {
 
 /// A request that calls `work(target)`, for a target on the request's own copy of the communicator.
 template <class Target, class Work>
-auto request_on(const Target& aimed, Work work) {
+auto request_on(const Target& aimed, const Work& work) {
   return request(aimed.comm, [view = aimed.view, scope = aimed.scope, work](const auto& comm) {
     work(Target{comm, view, scope});
   });
