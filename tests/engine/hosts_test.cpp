@@ -115,10 +115,14 @@ TEST_CASE("swapping calls that were compared in advance is an error on every ran
     for (const std::size_t count : {100U, 100'000U}) {
       test::network(hosts).run([&](test::world_type& world) {
         std::vector<float> data(count);
-        auto sum = as::persistent_allreduce(world, data, as::sum);
         std::vector<float> other_data(count);
-        auto other = as::persistent_allreduce(world, other_data, as::sum);
-        test::check_throws<as::error>([&] { (world.rank() == 1 ? other : sum).run(); },
+        // A slow rank may hear of the failure while it is still in the call before.
+        const auto swap_calls = [&] {
+          auto sum = as::persistent_allreduce(world, data, as::sum);
+          auto other = as::persistent_allreduce(world, other_data, as::sum);
+          (world.rank() == 1 ? other : sum).run();
+        };
+        test::check_throws<as::error>(swap_calls,
                                       {count == 100 ? "rank 1 has persistent since #" : "skipped or swapped"});
       });
     }

@@ -18,9 +18,9 @@ public:
   void play() {
     const bool is_told = run_->name == "killed" || run_->name == "throws" || run_->name == "returns";
     as::allreduce(world_, data_, as::max); // so that the hosts are connected
-    as::barrier(world_);
-    world_.set_timeout(std::chrono::seconds(is_told ? 60 : 1));
-    try {
+    try {                                  // a slow rank may hear of the loss while it is still in the barrier
+      as::barrier(world_);
+      world_.set_timeout(std::chrono::seconds(is_told ? 60 : 1));
       if (world_.rank() == 1 && !meet_fate()) {
         return;
       }
