@@ -17,8 +17,10 @@ foreach(mpi IN LISTS allsync_mpis)
     allsync_add_test(${mpi}.${ranks}_ranks ${launch} ${ranks} $<TARGET_FILE:${mpi}_tests>)
     set_tests_properties(${mpi}.${ranks}_ranks PROPERTIES PROCESSORS ${ranks})
   endforeach()
-  allsync_add_test(${mpi}.without_shared_memory ${launch} 4 $<TARGET_FILE:${mpi}_tests>)
-  set_tests_properties(${mpi}.without_shared_memory PROPERTIES ENVIRONMENT TEST_WITHOUT_SHARED_MEMORY=1 PROCESSORS 4)
+  if(NOT mpi STREQUAL "mpich") # whose messages mpich.two_hosts tests
+    allsync_add_test(${mpi}.without_shared_memory ${launch} 4 $<TARGET_FILE:${mpi}_tests>)
+    set_tests_properties(${mpi}.without_shared_memory PROPERTIES ENVIRONMENT TEST_WITHOUT_SHARED_MEMORY=1 PROCESSORS 4)
+  endif()
 
   allsync_add_test(${mpi}.without_threads ${launch} 2 $<TARGET_FILE:${mpi}_tests>)
   set_tests_properties(${mpi}.without_threads PROPERTIES ENVIRONMENT TEST_WITHOUT_MPI_THREADS=1 PROCESSORS 2)

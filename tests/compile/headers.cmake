@@ -3,8 +3,8 @@
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/*.hpp)
 list(FILTER headers EXCLUDE REGEX "adapt/([^b]|b[^o])|torch")
-if(ALLSYNC_QUICK_BUILD) # the layers with the most to parse are then checked only through their umbrellas
-  list(FILTER headers EXCLUDE REGEX "^allsync/(engine/(host|mpi|nccl)|train|checkpoint|layout|probe)/")
+if(ALLSYNC_QUICK_BUILD) # the layers are then checked only through the headers that users include
+  list(FILTER headers INCLUDE REGEX "^allsync/(adapt/)?[^/]*$")
 endif()
 set(optional_targets Boost::mpi allsync::nccl allsync::checkpoint allsync::hdf5 allsync::layout)
 set(their_headers boost nccl "checkpoint|probe|hdf5" hdf5 layout)
@@ -31,7 +31,8 @@ file(CONFIGURE OUTPUT alone/together.cpp CONTENT "${all_includes}int main() {}\n
 add_executable(headers_alone ${units} ${CMAKE_CURRENT_BINARY_DIR}/alone/together.cpp misuse.cpp direct_code.cpp)
 target_link_libraries(headers_alone PRIVATE allsync_with_${mpi} ${found_targets})
 set_target_properties(headers_alone PROPERTIES OPTIMISATION -O0)
-# Parsing these again for each header would take most of the test run.
-target_precompile_headers(headers_alone PRIVATE <algorithm> <atomic> <chrono> <complex> <condition_variable> <deque>
-  <filesystem> <fstream> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <thread> <vector>)
+if(NOT ALLSYNC_QUICK_BUILD) # parsing these again for each header would take minutes
+  target_precompile_headers(headers_alone PRIVATE <algorithm> <atomic> <chrono> <complex> <condition_variable> <deque>
+    <filesystem> <fstream> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <thread> <vector>)
+endif()
 add_test(NAME headers_alone COMMAND headers_alone)
