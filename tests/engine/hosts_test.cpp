@@ -147,15 +147,15 @@ TEST_CASE("with overlap, hosts whose weights differ take the first rank's") {
 }
 
 TEST_CASE("all ranks of a host name the rank elsewhere that is late") {
+  std::latch started(4);
   std::latch reported(3);
   test::network({0, 0, 0, 1}).run([&](test::world_type& world) {
-    const test::world_type neighbours = *world.split(world.rank() / 3);
-    neighbours.set_timeout(std::chrono::minutes(1));
-    as::barrier(world);
-    world.set_timeout(std::chrono::seconds(1));
+    started.arrive_and_wait();
+    if (world.rank() == 0) {
+      world.set_timeout(std::chrono::seconds(2));
+    }
     if (world.rank() < 3) {
-      as::barrier(neighbours);
-      test::check_throws<as::error>([&] { as::barrier(world); }, {"timed out after 1000 ms, waiting for rank 3"});
+      test::check_throws<as::error>([&] { as::barrier(world); }, {"timed out after 2000 ms, waiting for rank 3"});
       reported.count_down();
     }
     reported.wait();
@@ -163,12 +163,16 @@ TEST_CASE("all ranks of a host name the rank elsewhere that is late") {
 }
 
 TEST_CASE("an error shows where a rank on another host is stuck, and tells the other hosts") {
+  std::latch started(4);
   std::latch reported(2);
-  test::network({0, 1, 2, 3}).run([&](test::world_type& world) {
+  test::network net({0, 1, 2, 3});
+  net.time_to_answer = std::chrono::seconds(2);
+  net.run([&](test::world_type& world) {
     const auto pair = world.split(world.rank() < 2 ? 0 : -1, "the pair");
     const auto trio = world.split(world.rank() != 1 ? 0 : -1, "the trio");
     const auto other = world.split(world.rank() % 2 == 1 ? 0 : -1, "the other pair");
     std::vector<float> data(5);
+    started.arrive_and_wait();
     if (world.rank() == 0) {
       pair->set_timeout(std::chrono::milliseconds(200));
       test::check_throws<as::timeout_error>([&] { as::allreduce(*pair, data, as::sum); },

@@ -1,26 +1,28 @@
 #include "../support/world.hpp"
 
 #include <atomic>
-#include <latch>
 #include <thread>
 
 using namespace std::chrono_literals;
 
 TEST_CASE("a late rank ends in a timeout that names it, and the communicator is spent") {
-  std::latch timed_out(2);
+  std::atomic<int> turn = 0;
   as::threads::run(3, [&](auto& world) {
     world.set_timeout(100ms);
     std::vector<float> data(100000, 1);
-    if (world.rank() == 1) {
-      timed_out.wait();
-      test::check_throws<as::peer_error>([&] { as::allreduce(world, data, as::sum); },
-                                         {"gave up waiting for this rank"});
-    } else {
-      test::check_throws<as::timeout_error>([&] { as::allreduce(world, data, as::sum); },
-                                            {"allreduce in the world (ranks 0-2)", "100 ms", "waiting for rank 1"});
-      test::check_throws<as::timeout_error>([&] { as::barrier(world); }, {"spent"});
-      timed_out.count_down();
+    const auto call = [&] { as::allreduce(world, data, as::sum); };
+    while (turn != world.rank()) {
+      std::this_thread::sleep_for(1ms);
     }
+    if (world.rank() == 0) {
+      test::check_throws<as::timeout_error>(call, {"allreduce in the world (ranks 0-2)", "100 ms", "for ranks 1, 2"});
+    } else if (world.rank() == 1) {
+      test::check_throws<as::timeout_error>(call, {"100 ms, waiting for rank 2"});
+      test::check_throws<as::timeout_error>([&] { as::barrier(world); }, {"spent"});
+    } else {
+      test::check_throws<as::peer_error>(call, {"ranks 0, 1 gave up waiting for this rank", "error was", "100 ms"});
+    }
+    ++turn;
     CHECK(data == std::vector<float>(100000, 1));
   });
 }

@@ -16,7 +16,7 @@ public:
   explicit lost_rank(const scenario& run) : run_(&run), world_(MPI_COMM_WORLD) {}
 
   void play() {
-    const bool is_told = run_->name == "killed" || run_->name == "throws" || run_->name == "returns";
+    const bool is_told = run_->name != "stalls" && run_->name != "stopped" && run_->name != "cut";
     as::allreduce(world_, data_, as::max); // so that the hosts are connected
     try {                                  // a slow rank may hear of the loss while it is still in the barrier
       as::barrier(world_);
@@ -47,7 +47,7 @@ private:
   bool meet_fate() {
     run_->say({"fate at ", milliseconds_now()});
     const std::string_view fate = run_->name;
-    if (fate == "skips" || fate == "swaps") {
+    if (fate == "swaps") {
       as::broadcast(world_, data_);
     } else if (fate == "throws" && run_->variant == "before") {
       throw std::runtime_error("the program threw");
@@ -58,7 +58,7 @@ private:
       const auto die = [](int /*signal*/) { raise(SIGKILL); };
       const auto stop = [](int /*signal*/) { raise(SIGSTOP); };
       if (fate == "killed" && fork() == 0) { // such as a data loader, which outlives its parent
-        sleep(3);
+        sleep(6);
         _exit(0);
       }
       std::signal(SIGUSR2, fate == "stalls" ? +stall : fate == "killed" ? +die : +stop);

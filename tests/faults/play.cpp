@@ -5,7 +5,7 @@
 
 namespace {
 
-void play(const scenario& run) {
+void play(const scenario& run, bool& is_a_loss) {
   const auto number = [&] { return std::stoi(std::string(run.variant)); };
   if (run.name == "short_memory") {
     short_memory(run);
@@ -21,9 +21,10 @@ void play(const scenario& run) {
     many_topologies(as::mpi::world(), number());
   } else if (run.name == "late") {
     const as::mpi::communicator world(MPI_COMM_WORLD, {.shared_memory = run.variant != "by_messages"});
-    std::this_thread::sleep_for(std::chrono::milliseconds(world.rank() == 1 ? 2000 : 0));
+    std::this_thread::sleep_for(std::chrono::seconds(world.rank() != 1 ? 0 : run.variant == "-" ? 4 : 50));
     train_a_step(world, 10);
   } else {
+    is_a_loss = true;
     lost_rank(run).play();
   }
 }
@@ -36,12 +37,16 @@ int test::play_fault(int argc, char** argv) {
   }
   const scenario run{argv[3], argv[4], argv[2]};
   const as::mpi::environment environment(argc, argv);
+  bool is_a_loss = false;
   try {
     run.say({"process ", getpid()});
-    play(run);
+    play(run, is_a_loss);
     run.say({"finished"});
   } catch (const std::exception& problem) {
     run.say({"ended by: ", problem.what()});
+    if (is_a_loss) {
+      run.wait_for_survivors();
+    }
     throw;
   }
   return EXIT_SUCCESS;

@@ -5,8 +5,10 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string>
 #include <string_view>
+#include <thread>
 
 namespace as = allsync;
 
@@ -30,6 +32,16 @@ struct scenario {
     std::FILE* const file = std::fopen(as::detail::text({folder, "/", rank()}).c_str(), "a");
     std::fputs((as::detail::text(parts) + "\n").c_str(), file);
     std::fclose(file);
+  }
+
+  /// A rank that ends after an error aborts the job, so it first lets ranks 0 and 2 have their say.
+  void wait_for_survivors() const {
+    for (const char* survivor : {"/0", "/2"}) {
+      for (std::string said; said.find("ended by") == std::string::npos;
+           std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+        std::getline(std::ifstream(folder + survivor), said, '\0');
+      }
+    }
   }
 };
 

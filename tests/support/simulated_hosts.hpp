@@ -30,6 +30,8 @@ public:
     traffic operator-(const traffic& earlier) const { return {messages - earlier.messages, bytes - earlier.bytes}; }
   };
 
+  allsync::seconds time_to_answer = std::chrono::milliseconds(300);
+
   explicit network(std::vector<int> hosts) : hosts_(std::move(hosts)), ports_(hosts_.size()) {}
 
   traffic sent_by(int rank) const { return ports_[rank].sent; }
@@ -47,7 +49,7 @@ public:
           allsync::host::communicator world(allsync::host::start_processes(
               std::make_unique<link>(*this, allsync::detail::digest_of("world"), allsync::host::ranks_below(size),
                                      rank),
-              rank, size, {static_cast<std::uint64_t>(hosts_[rank]), std::chrono::minutes(2), rank, segments}));
+              rank, size, {static_cast<std::uint64_t>(hosts_[rank]), std::chrono::minutes(2), rank, segments, time_to_answer}));
           body(world);
         } catch (...) {
           failure.consider_current();

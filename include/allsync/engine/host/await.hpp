@@ -10,8 +10,8 @@ template <class Done>
 [[nodiscard]] bool await(detail::lookout& watch, int peer, Done is_done) {
   using phase = detail::waiter::phase;
   const detail::call_watch::wait timed(peer);
-  for (detail::waiter pace(watch.time_limit(), false); !is_done();) {
-    const phase now = pace.pause();
+  detail::waiter pace(watch.time_limit(), false);
+  for (phase now = phase::spinning; !is_done(); now = pace.pause()) {
     if (now == phase::expired) {
       return false;
     }

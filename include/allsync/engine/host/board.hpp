@@ -6,6 +6,7 @@
 #include <allsync/engine/waiter.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -78,7 +79,7 @@ public:
     }
     // A rank that gave up on this step has gone back to its program, and its memory can no longer be trusted.
     if (load(status_of(0).failed_step) == step_) {
-      throw detail::wait_failure{detail::wait_failure::cause::peer_gave_up};
+      throw why_a_peer_gave_up();
     }
     return agreed;
   }
@@ -117,7 +118,7 @@ private:
     const detail::call_watch::wait timed(members_[peer]);
     detail::waiter pace(watch_->time_limit(), may_spin_, grace);
     while (!has_arrived(peer)) {
-      if (const phase now = pace.pause(); now >= phase::idle) {
+      if (const phase now = pace.pause(); now >= phase::idle && !has_arrived(peer)) {
         look_around(now == phase::expired);
       } else if (now == phase::yielding && meanwhile_ == traffic::in_flight) {
         watch_->make_progress();
@@ -147,6 +148,17 @@ private:
         }
       }
     }
+    return failure;
+  }
+
+  /// The peer announces its reason only once it has unwound.
+  [[gnu::cold]] detail::wait_failure why_a_peer_gave_up() const {
+    detail::waiter pace(watch_->time_limit(), false, std::chrono::seconds(5));
+    detail::wait_failure failure = losses();
+    while (failure.ranks.empty() && pace.pause() != detail::waiter::phase::expired) {
+      failure = losses();
+    }
+    failure.why = detail::wait_failure::cause::peer_gave_up;
     return failure;
   }
 

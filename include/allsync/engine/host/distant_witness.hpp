@@ -23,8 +23,8 @@ namespace allsync::host {
 class distant_witness final : public witness {
 public:
   distant_witness(std::shared_ptr<segment> journals, std::vector<int> neighbours, int rank,
-                  std::unique_ptr<mailbox> mail)
-      : witness(std::move(journals), std::move(neighbours), rank), rank_(rank), mail_(std::move(mail)) {}
+                  std::unique_ptr<mailbox> mail, seconds time_to_answer)
+      : witness(std::move(journals), std::move(neighbours), rank), rank_(rank), mail_(std::move(mail)), time_to_answer_(time_to_answer) {}
 
   void listen(const membership& waiting) override {
     const std::scoped_lock lock(mutex_);
@@ -49,7 +49,7 @@ public:
       }
       mail_->send(rank, std::as_bytes(std::span(&notice, 1)));
     }
-    const auto deadline = std::chrono::steady_clock::now() + time_to_answer;
+    const auto deadline = std::chrono::steady_clock::now() + time_to_answer_;
     while (read_mail(), !std::all_of(asked.begin(), asked.end(), [&](int rank) { return histories_.contains(rank); }) &&
                             std::chrono::steady_clock::now() < deadline && !detail::task::is_current_cancelled()) {
       lock.unlock();
@@ -65,7 +65,6 @@ public:
   }
 
 private:
-  static constexpr std::chrono::milliseconds time_to_answer{300};
   /// Each rank that is told tells as many others, so a large group need not send a letter for every pair.
   static constexpr std::size_t most_recipients = 64;
 
@@ -103,6 +102,7 @@ private:
 
   int rank_;
   std::unique_ptr<mailbox> mail_;
+  seconds time_to_answer_;
   std::mutex mutex_;
   std::map<int, call_history> histories_;    ///< By rank.
   std::map<std::uint64_t, letter> failures_; ///< By group: the first that was reported.

@@ -19,14 +19,13 @@ namespace allsync::host {
   if (detail::task::is_current_cancelled()) {
     return "it was dropped before it had finished; wait for a request or a step before destroying it";
   }
+  const std::string origin = failure.first_error.empty() ? "" : ". The first error was: " + failure.first_error;
   switch (failure.why) {
   case cause::timeout:
     return text({"timed out after ", static_cast<long long>(timeout.count() * 1000), " ms, waiting for ", who});
-  case cause::peer_gave_up: return who + " gave up waiting for this rank";
+  case cause::peer_gave_up: return text({who, " gave up waiting for this rank", origin});
   case cause::out_of_step: return who + " is making another call; one of the ranks has skipped or swapped a call";
-  default:
-    return text({who, " died, failed or left without making this call",
-                 failure.first_error.empty() ? "" : ". The first error was: ", failure.first_error});
+  default: return text({who, " died, failed or left without making this call", origin});
   }
 }
 

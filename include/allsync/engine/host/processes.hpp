@@ -60,11 +60,12 @@ struct process_options {
   seconds timeout;
   int rank_in_job;
   std::shared_ptr<segment_source> segments = std::make_shared<posix_segments>();
+  seconds time_to_answer = std::chrono::milliseconds(300); ///< For other hosts, when an error asks for their calls.
 };
 
 /// Collective. Lets the ranks of a host read each other's last calls, and the rest ask for them.
 [[gnu::cold]] inline std::unique_ptr<witness> make_witness(group& world, const detail::call& call,
-                                                           std::vector<int> neighbours) {
+                                                           std::vector<int> neighbours, seconds time_to_answer) {
   std::shared_ptr<segment> journals = share_segment(world, call, world.members().ranks, journal::part_bytes);
   if (journals) {
     journals->seal();
@@ -75,7 +76,7 @@ struct process_options {
   std::unique_ptr<mailbox> mail =
       static_cast<int>(neighbours.size()) < world.size() ? world.messages()->open_mailbox() : nullptr;
   if (mail) {
-    return std::make_unique<distant_witness>(journals, std::move(neighbours), world.rank(), std::move(mail));
+    return std::make_unique<distant_witness>(journals, std::move(neighbours), world.rank(), std::move(mail), time_to_answer);
   }
   return std::make_unique<witness>(journals, std::move(neighbours), world.rank());
 }
@@ -108,8 +109,9 @@ struct process_options {
   }
   relatives->may_spin = has_a_core_each(all, neighbours);
   world->set_id(static_cast<std::uint64_t>(all.front().time) | 1);
-  world->fail_together(call, [&] { start_trace(options.rank_in_job, rank == neighbours.front()); });
-  relatives->record = make_witness(*world, call, std::move(neighbours));
+  world->fail_together(call, [&] { start_trace(rank == neighbours.front()); });
+  join_trace(options.rank_in_job);
+  relatives->record = make_witness(*world, call, std::move(neighbours), options.time_to_answer);
   world->meet_in(share_segment(*world, call, world->members().ranks, board::part_bytes));
   log_start(*world);
   return world;

@@ -17,10 +17,16 @@
 // The collective steps that make groups and allocate.
 namespace allsync::host {
 
-/// Called for each rank as its world starts. One rank on each host `leads`.
-[[gnu::cold]] inline void start_trace(int rank, bool leads) {
+/// Called for each rank as its world starts. One rank on each host `leads`, and empties the file.
+[[gnu::cold]] inline void start_trace(bool leads) {
   if (!detail::settings::get().trace_file.empty()) {
     detail::trace_file::instance().begin(leads);
+  }
+}
+
+/// Once every leader has started the trace.
+[[gnu::cold]] inline void join_trace(int rank) {
+  if (!detail::settings::get().trace_file.empty()) {
     detail::trace_file::instance().add_row(rank);
   }
 }

@@ -28,8 +28,9 @@ inline constexpr int max_ranks = 1024;
   const auto board = host::make_heap_segment(host::board::part_bytes * size);
   const auto journals = host::make_heap_segment(host::journal::part_bytes * size);
   std::vector<communicator> world;
+  host::start_trace(true);
   for (int rank = 0; rank < size; ++rank) {
-    host::start_trace(rank, rank == 0);
+    host::join_trace(rank);
     host::family relatives{source, std::vector<int>(size),
                            std::make_unique<host::witness>(journals, host::ranks_below(size), rank), rank,
                            size <= static_cast<int>(std::thread::hardware_concurrency())};
