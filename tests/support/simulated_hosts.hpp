@@ -49,7 +49,8 @@ public:
           allsync::host::communicator world(allsync::host::start_processes(
               std::make_unique<link>(*this, allsync::detail::digest_of("world"), allsync::host::ranks_below(size),
                                      rank),
-              rank, size, {static_cast<std::uint64_t>(hosts_[rank]), std::chrono::minutes(2), rank, segments, time_to_answer}));
+              rank, size,
+              {static_cast<std::uint64_t>(hosts_[rank]), std::chrono::minutes(2), rank, segments, time_to_answer}));
           body(world);
         } catch (...) {
           failure.consider_current();

@@ -12,65 +12,71 @@
 namespace allsync {
 namespace detail {
 
-/// A gather whose ranks have agreed on the call, and know how many rows each one brings.
+/// A gather, or without a root an allgather.
 template <class Target>
 class gathering {
   using space = typename Target::communicator_type::space_type;
 
 public:
-  /// Collective. Without a root, every rank receives.
   gathering(const Target& source, std::optional<root> to)
       : source_(source), shape_(source.view.shape().rank() == 0 ? extents{1} : source.view.shape()),
+        rows_(static_cast<std::size_t>(std::exchange(shape_[0], 1))), row_size_(shape_.product()),
         call_(source.describe(to ? label("gather") : label("allgather"))) {
     if (to) {
       source.add_root(call_, *to);
       receivers_.receiver = static_cast<int>(to->rank);
     }
-    const auto rows = static_cast<std::size_t>(std::exchange(shape_[0], 1));
-    const std::size_t row_size = shape_.product();
     shape_[0] = extents::any;
     call_.shape = &shape_;
-    offsets_ = first_rows_ = share_offsets(source.comm.control(), call_, rows);
-    for (std::size_t& offset : offsets_) {
-      offset *= row_size;
-    }
   }
   gathering(const gathering&) = delete;
   gathering& operator=(const gathering&) = delete;
   ~gathering() = default;
 
   template <class View>
-  void into(const View& output) {
-    const partition slices(offsets_);
-    const View result = receives() ? output : View{};
-    call_.refuse_if(receives() ? flaw_in(result) : nullptr);
-    source_.admit(call_);
-    const std::string problem =
-        receives() ? misfit(tensor_ref(result), tensor_ref(source_.view), slices, source_.comm.rank()) : "";
-    call_.refuse_if(problem);
-    source_.admit(call_);
-    source_.comm.gather(call_, source_.operand(), decltype(source_.operand())(result), slices, receivers_);
+  void into(const View& output) const {
+    with_slices(source_, call_, rows_, row_size_, [&](const call& attempt, const slicing& slices) {
+      run(attempt, receives() ? output : View{}, slices.elements);
+    });
   }
 
-  auto into_new_array() {
+  auto into_new_array() const {
     using value = typename decltype(source_.view)::value_type;
-    extents shape = shape_;
-    shape[0] = receives() ? static_cast<std::int64_t>(first_rows_.back()) : 0;
-    array<value, space> values(source_.comm.allocate_local(shape.product() * sizeof(value)), shape);
-    into(values.view());
-    return gathered<value, space>(std::move(values),
-                                  receives() ? first_rows_ : std::vector<std::size_t>(first_rows_.size()));
+    gathered<value, space> result;
+    with_slices(source_, call_, rows_, row_size_, [&](const call& attempt, const slicing& slices) {
+      std::vector<std::size_t> first_rows(source_.comm.size() + 1);
+      for (int rank = 0; rank < source_.comm.size() && receives(); ++rank) {
+        first_rows[rank + 1] = first_rows[rank] + slices.rows[rank].count;
+      }
+      extents shape = shape_;
+      shape[0] = static_cast<std::int64_t>(first_rows.back());
+      result = {{source_.comm.allocate_local(shape.product() * sizeof(value)), shape}, std::move(first_rows)};
+      run(attempt, result.view(), slices.elements);
+    });
+    return result;
   }
 
 private:
   bool receives() const { return receivers_.includes(source_.comm.rank()); }
 
+  template <class View>
+  void run(call attempt, const View& output, const partition& slices) const {
+    attempt.refuse_if(receives() ? flaw_in(output) : nullptr);
+    const std::string problem = receives() && attempt.refusal == nullptr
+                                    ? misfit(tensor_ref(output), tensor_ref(source_.view), slices, source_.comm.rank())
+                                    : "";
+    attempt.refuse_if(problem);
+    if (source_.admit(attempt)) {
+      source_.comm.gather(attempt, source_.operand(), decltype(source_.operand())(output), slices, receivers_);
+    }
+  }
+
   Target source_;
   extents shape_;
+  std::size_t rows_;
+  std::size_t row_size_;
   call call_;
   audience receivers_;
-  std::vector<std::size_t> first_rows_;
-  std::vector<std::size_t> offsets_;
 };
 
 template <class Where, class Input, class Output>

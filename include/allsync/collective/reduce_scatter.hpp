@@ -4,7 +4,6 @@
 
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace allsync {
 
@@ -20,13 +19,15 @@ void reduce_scatter(const Where& where, Input&& input, Output&& output, Op op, A
   call.op = detail::op_label<Op>(how);
   call.refuse_if(detail::flaw_in(result));
 
-  const std::vector<std::size_t> offsets = detail::share_offsets(target.comm.control(), call, result.size());
-  const detail::partition slices(offsets);
-  const std::string misfit =
-      detail::misfit(detail::tensor_ref(target.view), detail::tensor_ref(result), slices, target.comm.rank());
-  call.refuse_if(misfit);
-  target.admit(call);
-  target.comm.reduce_scatter(call, target.operand(), decltype(target.operand())(result), reduction, slices);
+  detail::with_slices(target, call, result.size(), 1, [&](detail::call attempt, const detail::slicing& slices) {
+    const std::string misfit = detail::misfit(detail::tensor_ref(target.view), detail::tensor_ref(result),
+                                              slices.elements, target.comm.rank());
+    attempt.refuse_if(misfit);
+    if (target.admit(attempt)) {
+      target.comm.reduce_scatter(attempt, target.operand(), decltype(target.operand())(result), reduction,
+                                 slices.elements);
+    }
+  });
 }
 
 } // namespace allsync

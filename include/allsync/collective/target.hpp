@@ -59,11 +59,13 @@ struct target {
     to.refuse_if(from.rank < 0 || from.rank >= comm.size() ? "the root is not a rank of this group" : nullptr);
   }
 
-  /// If this rank refuses its arguments, tells the others and throws. Engines so never see a malformed view.
-  void admit(const call& described) const {
+  /// If this rank refuses its arguments, tells the others and throws, or for a guess returns false. Engines so never
+  /// see a malformed view.
+  bool admit(const call& described) const {
     if (described.refusal != nullptr) [[unlikely]] {
       comm.control().agree(described);
     }
+    return described.refusal == nullptr;
   }
 
   typename Communicator::operand operand() const { return typename Communicator::operand(view); }

@@ -4,8 +4,10 @@
 #include <allsync/engine/partition.hpp>
 #include <allsync/tensor/overlap.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <numeric>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,14 +22,6 @@ auto output_view(Output&& output) {
   return view;
 }
 
-/// Collective. Where each rank's slice starts, and then the total, from the size of this rank's.
-inline std::vector<std::size_t> share_offsets(host::group& team, const call& described, std::size_t own_size) {
-  std::vector<std::size_t> offsets = team.share(described, own_size);
-  offsets.insert(offsets.begin(), 0);
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  return offsets;
-}
-
 /// Why `part` cannot be slice `rank` of `whole`, or nothing. They may share memory only if it lies just there.
 inline std::string misfit(const tensor_ref& whole, const tensor_ref& part, const partition& slices, int rank) {
   if (whole.size != slices.total()) {
@@ -38,6 +32,49 @@ inline std::string misfit(const tensor_ref& whole, const tensor_ref& part, const
   return !lies_in_place && share_memory(whole, part)
              ? "the input and the output overlap, and one is not this rank's slice of the other"
              : "";
+}
+
+/// The ranks' slices, in rows and in elements.
+struct slicing {
+  partition rows;
+  partition elements;
+};
+
+/// Collective. Calls `run(call, slicing)`, which makes one call, where this rank's slice has `rows` rows.
+///
+/// Slices are mostly equal, so host ranks first guess that, and spare a small call the exchange of their sizes.
+template <class Target, class Run>
+void with_slices(const Target& aimed, const call& described, std::size_t rows, std::size_t row_size, Run run) {
+  host::group& team = aimed.comm.control();
+  const auto is_small = [&](std::size_t slice_rows) {
+    return slice_rows * row_size * sizeof(typename Target::element) <= (std::size_t{4} << 20) / team.size();
+  };
+  constexpr bool may_guess = !Target::communicator_type::is_stream_ordered;
+  if (may_guess && (team.background().drain(), team.expects_equal_slices)) {
+    bool is_wrong = false;
+    call guess = described;
+    guess.subject.digest = mix(guess.subject.digest + 1, rows);
+    guess.is_wrong_guess = &is_wrong;
+    guess.refuse_if(is_small(rows) ? nullptr : "it is too large to guess");
+    if (const std::size_t total = rows * team.size(); aimed.admit(guess)) {
+      run(guess, slicing{{total, team.size(), 1}, {total * row_size, team.size(), 1}});
+    }
+    if (!is_wrong) {
+      return;
+    }
+  }
+  std::vector<std::size_t> first_rows(team.size() + 1);
+  team.share(described, rows, std::span(first_rows).subspan(1));
+  if (may_guess) {
+    team.expects_equal_slices =
+        is_small(rows) && std::all_of(first_rows.begin() + 1, first_rows.end(), [&](auto n) { return n == rows; });
+  }
+  std::partial_sum(first_rows.begin(), first_rows.end(), first_rows.begin());
+  std::vector<std::size_t> offsets = first_rows;
+  for (std::size_t& offset : offsets) {
+    offset *= row_size;
+  }
+  run(described, slicing{partition(first_rows), partition(offsets)});
 }
 
 } // namespace allsync::detail

@@ -24,6 +24,8 @@ struct call {
   bool is_checked = false;       ///< The ranks are known to agree, so an engine for which checks cost may skip them.
 
   bool is_followed = false; ///< Another call on this group comes at once.
+  /// Makes the call a guess: a disagreement or a refusal is no error, and sets this. The next call must be no guess.
+  bool* is_wrong_guess = nullptr;
 
   /// The digest that a refusing rank gives. It agrees with nothing, not even with itself.
   static constexpr std::uint64_t refused = 0;

@@ -17,22 +17,24 @@ namespace allsync::detail {
 struct divisor {
   int ranks;
   bool is_power_of_two;
-  float reciprocal;
+  int exponent;   ///< Of the least power of two that is no smaller.
+  float headroom; ///< One over that power.
 
   ALLSYNC_HOST_DEVICE explicit divisor(int count)
-      : ranks(count), is_power_of_two((count & (count - 1)) == 0), reciprocal(1.0F / static_cast<float>(count)) {}
+      : ranks(count), is_power_of_two((count & (count - 1)) == 0),
+        exponent((bit_cast<int>(static_cast<float>(2 * count - 1)) >> 23) - 127),
+        headroom(bit_cast<float>((127 - exponent) << 23)) {}
 
   /// Divides int32 by a power of two, rounding toward zero.
   template <class V>
   ALLSYNC_HOST_DEVICE V shift_down(const V& total) const {
-    const auto exponent = static_cast<int>(bit_cast<std::uint32_t>(static_cast<float>(ranks)) >> 23) - 127;
     return (total + ((total >> 31) & (ranks - 1))) >> exponent;
   }
 
   /// Multiplying is faster, and gives the same bits for a power of two.
   template <class Real, class V>
   ALLSYNC_HOST_DEVICE V divide(const V& total) const {
-    return is_power_of_two ? total * static_cast<Real>(reciprocal) : total / static_cast<Real>(ranks);
+    return is_power_of_two ? total * static_cast<Real>(headroom) : total / static_cast<Real>(ranks);
   }
 };
 
@@ -104,33 +106,20 @@ struct real_mean : Sum {
   }
 };
 
-/// bfloat16 has float32's range, so its float32 sum can overflow though the mean is finite. A second, scaled-down sum
-/// stands in where it does.
+/// bfloat16 has float32's range, so its float32 sum could overflow though the mean is finite. The values are scaled
+/// down first, which is exact: float32 has 16 more bits for the least of them.
 struct bfloat16_mean : in_float32<bfloat16> {
   template <class V>
-  struct sums {
-    V plain;
-    V scaled;
-
-    ALLSYNC_HOST_DEVICE sums operator+(const sums& other) const { return {plain + other.plain, scaled + other.scaled}; }
-  };
-
-  template <class V>
-  ALLSYNC_HOST_DEVICE static sums<V> from_float(const V& value) {
-    return {value, value * 0x1p-32F};
+  ALLSYNC_HOST_DEVICE static V to_mean(const V& total, const divisor& by) {
+    return by.is_power_of_two ? total : total / (static_cast<float>(by.ranks) * by.headroom);
   }
   template <class V>
-  ALLSYNC_HOST_DEVICE static V to_float(const sums<V>& total, const divisor& by) {
-    const auto is_finite = magnitude_bits(total.plain) < std::int32_t{infinity_bits<float>};
-    return by.divide<float>(select(is_finite, total.plain, total.scaled)) * select(is_finite, V(1.0F), V(0x1p32F));
+  ALLSYNC_HOST_DEVICE static auto lift(const V& bits, const divisor& by) {
+    return widen<bfloat16>(bits) * by.headroom;
   }
   template <class V>
-  ALLSYNC_HOST_DEVICE static auto lift(const V& bits) {
-    return from_float(widen<bfloat16>(bits));
-  }
-  template <class V>
-  ALLSYNC_HOST_DEVICE static auto lower(const sums<V>& total, const divisor& by) {
-    return narrow<bfloat16>(to_float(total, by));
+  ALLSYNC_HOST_DEVICE static auto lower(const V& total, const divisor& by) {
+    return narrow<bfloat16>(to_mean(total, by));
   }
 };
 
@@ -167,13 +156,43 @@ struct integer_mean {
   }
 };
 
+/// The upper and lower halves are summed apart, and divided as by hand. Signed values are first moved up to unsigned
+/// ones.
 template <integer_element T>
   requires(sizeof(T) == 8)
 struct integer_mean<T> {
-  using lane = T;
-  static constexpr std::size_t widest = 0;
-  ALLSYNC_HOST_DEVICE static __int128_t lift(T value) { return value; }
-  ALLSYNC_HOST_DEVICE static T lower(__int128_t total, const divisor& by) { return static_cast<T>(total / by.ranks); }
+  using lane = std::uint64_t;
+  static constexpr std::size_t widest = sizeof(lane);
+  static constexpr lane bias = std::is_signed_v<T> ? lane{1} << 63 : 0;
+
+  template <class V>
+  struct halves {
+    V upper;
+    V lower;
+
+    ALLSYNC_HOST_DEVICE halves operator+(const halves& other) const {
+      return {upper + other.upper, lower + other.lower};
+    }
+  };
+
+  template <class V>
+  ALLSYNC_HOST_DEVICE static halves<V> lift(const V& bits) {
+    return {(bits ^ lane{bias}) >> 32, bits & lane{0xffffffff}};
+  }
+  template <class V>
+  ALLSYNC_HOST_DEVICE static V lower(const halves<V>& total, const divisor& by) {
+    const auto ranks = static_cast<lane>(by.ranks);
+    V quotient = (total.upper << (32 - by.exponent)) + (total.lower >> by.exponent);
+    V remainder = total.lower & (ranks - 1);
+    if (!by.is_power_of_two) {
+      const V upper = total.upper / ranks;
+      const V rest = ((total.upper - upper * ranks) << 32) + total.lower;
+      quotient = (upper << 32) + rest / ranks;
+      remainder = rest - rest / ranks * ranks;
+    }
+    const V rounded_down = quotient ^ lane { bias };
+    return rounded_down + ((rounded_down & (lane{0} - remainder) & lane{bias}) >> 63); // up, if negative and inexact
+  }
 };
 
 /// A complex number that device code can multiply, which std::complex is not.
@@ -221,15 +240,28 @@ constexpr auto choose_arithmetic() {
 template <class T, class Op>
 using arithmetic_t = decltype(choose_arithmetic<T, Op>());
 
+/// `Arithmetic::lift`, which may depend on the number of ranks.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <class Arithmetic, class V>
+ALLSYNC_HOST_DEVICE auto lift_with(const V& value, [[maybe_unused]] const divisor& by) {
+  if constexpr (requires { Arithmetic::lift(value, by); }) {
+    return Arithmetic::lift(value, by);
+  } else {
+    return Arithmetic::lift(value);
+  }
+}
+
 /// Combines `source(0)` to `source(sources - 1)` in that order. This is the one reduction, on the host and the device.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable // host kernels pass a source that only the host can call
 #endif
 template <class Arithmetic, class Op, class Source>
 ALLSYNC_HOST_DEVICE auto fold(const Op& op, const Source& source, int sources, const divisor& by) {
-  auto total = Arithmetic::lift(source(0));
+  auto total = lift_with<Arithmetic>(source(0), by);
   for (int rank = 1; rank < sources; ++rank) {
-    total = static_cast<decltype(total)>(op(total, Arithmetic::lift(source(rank))));
+    total = static_cast<decltype(total)>(op(total, lift_with<Arithmetic>(source(rank), by)));
   }
   return Arithmetic::lower(total, by);
 }

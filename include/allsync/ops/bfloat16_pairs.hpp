@@ -28,8 +28,8 @@ struct bfloat16_pairs {
   }
 
   template <class Bits>
-  [[gnu::always_inline]] static auto lift(const Bits& bits) {
-    return both<decltype(lift_upper(bits))>{lift_upper(bits << 16), lift_upper(bits & upper_half)};
+  [[gnu::always_inline]] static auto lift(const Bits& bits, const divisor& by) {
+    return both<decltype(lift_upper(bits, by))>{lift_upper(bits << 16, by), lift_upper(bits & upper_half, by)};
   }
 
   template <class V>
@@ -39,9 +39,9 @@ struct bfloat16_pairs {
 
 private:
   template <class Bits>
-  [[gnu::always_inline]] static auto lift_upper(const Bits& bits) {
+  [[gnu::always_inline]] static auto lift_upper(const Bits& bits, [[maybe_unused]] const divisor& by) {
     if constexpr (std::same_as<Arithmetic, bfloat16_mean>) {
-      return Arithmetic::from_float(bits_as<float>(bits));
+      return bits_as<float>(bits) * by.headroom;
     } else {
       return bits_as<float>(bits);
     }
@@ -51,7 +51,7 @@ private:
   template <class V>
   [[gnu::always_inline]] static auto lower_one(const V& total, [[maybe_unused]] const divisor& by) {
     if constexpr (std::same_as<Arithmetic, bfloat16_mean>) {
-      return bfloat16_format::round(bits_as<std::uint32_t>(Arithmetic::to_float(total, by)));
+      return bfloat16_format::round(bits_as<std::uint32_t>(Arithmetic::to_mean(total, by)));
     } else {
       return bfloat16_format::round(bits_as<std::uint32_t>(total));
     }

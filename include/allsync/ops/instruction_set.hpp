@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 /// Compiles a function for the wide instruction set, whatever the program's flags. FMA is left out on purpose:
 /// contraction would make the bits depend on the processor.
@@ -23,6 +24,13 @@ inline bool has_wide_registers() {
 #else
   return false;
 #endif
+}
+
+/// Asks for the line that a pass over `data` will soon need. Processors do so only within a page.
+[[gnu::always_inline]] inline void fetch_ahead(const std::byte* data) {
+  constexpr std::size_t distance = 1024;
+  // As an integer, since the address may be past the end. NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(data) + distance));
 }
 
 /// Tells the processor that this is a spin loop.

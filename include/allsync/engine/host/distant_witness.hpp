@@ -24,7 +24,8 @@ class distant_witness final : public witness {
 public:
   distant_witness(std::shared_ptr<segment> journals, std::vector<int> neighbours, int rank,
                   std::unique_ptr<mailbox> mail, seconds time_to_answer)
-      : witness(std::move(journals), std::move(neighbours), rank), rank_(rank), mail_(std::move(mail)), time_to_answer_(time_to_answer) {}
+      : witness(std::move(journals), std::move(neighbours), rank), rank_(rank), mail_(std::move(mail)),
+        time_to_answer_(time_to_answer) {}
 
   void listen(const membership& waiting) override {
     const std::scoped_lock lock(mutex_);

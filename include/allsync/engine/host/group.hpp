@@ -88,6 +88,9 @@ public:
   const std::shared_ptr<detail::timeout_setting>& timeout() const { return timeout_; }
   transport* messages() const { return messages_.get(); }
 
+  /// Whether the last call with slices could have been guessed. It is the same on all ranks.
+  bool expects_equal_slices = true;
+
   /// Runs this group's non-blocking calls.
   detail::worker& background() { return background_; }
   bool allows_threads() const { return !messages_ || messages_->allows_threads(); }
@@ -237,7 +240,11 @@ private:
       history.end(entry, calls_);
     });
     if (!agreed) [[unlikely]] {
-      explain_mismatch(call);
+      if (call.is_wrong_guess == nullptr) {
+        explain_mismatch(call);
+      }
+      *call.is_wrong_guess = true;
+      --calls_; // a peer that is in another call has made only one
     }
   }
 
@@ -277,8 +284,11 @@ private:
     std::vector<std::string> calls;
     std::vector<std::string> histories;
     guard(call, [&] {
-      share_text({detail::call::refused}, detail::spell_out(call), calls);
-      share_text({detail::call::refused}, family_->record->own().read().describe(), histories);
+      constexpr ticket explaining{detail::digest_of("explaining a disagreement")};
+      while (!share_text(explaining, detail::spell_out(call), calls)) {
+        // A peer that had guessed tries once more before it comes here.
+      }
+      share_text(explaining, family_->record->own().read().describe(), histories);
     });
     throw mismatch_error(context(call) + detail::explain_disagreement(members_.ranks, calls) +
                          list_last_calls(members_.ranks, histories));

@@ -76,7 +76,8 @@ struct process_options {
   std::unique_ptr<mailbox> mail =
       static_cast<int>(neighbours.size()) < world.size() ? world.messages()->open_mailbox() : nullptr;
   if (mail) {
-    return std::make_unique<distant_witness>(journals, std::move(neighbours), world.rank(), std::move(mail), time_to_answer);
+    return std::make_unique<distant_witness>(journals, std::move(neighbours), world.rank(), std::move(mail),
+                                             time_to_answer);
   }
   return std::make_unique<witness>(journals, std::move(neighbours), world.rank());
 }

@@ -1,15 +1,13 @@
 #pragma once
 
+#include <allsync/engine/host/strided_copy.hpp>
 #include <allsync/engine/partition.hpp>
 #include <allsync/ops/copy.hpp>
 #include <allsync/tensor/tensor_ref.hpp>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
-#include <cstdint>
-#include <cstring>
 #include <span>
 
 namespace allsync::host {
@@ -105,11 +103,6 @@ private:
   }
 
   template <bool Write>
-  static void copy_bytes(std::byte* element, std::byte* packed, std::size_t bytes) {
-    std::memcpy(Write ? element : packed, Write ? packed : element, bytes);
-  }
-
-  template <bool Write>
   void copy(detail::index_range range, std::byte* packed, detail::stores how) const {
     const std::size_t width = element_size();
     while (range.count > 0) {
@@ -117,7 +110,7 @@ private:
       const std::size_t first = range.first - holder.first;
       const std::size_t count = std::min(range.count, holder.end - range.first);
       if (holder.strided != nullptr) {
-        copy_strided<Write>(*holder.strided, first, count, packed);
+        strided_copy<Write>(*holder.strided, first, count, packed);
       } else {
         std::byte* elements = holder.data + first * width;
         detail::copy_bytes(Write ? elements : packed, Write ? packed : elements, count * width, how);
@@ -125,30 +118,6 @@ private:
       packed += count * width;
       range = range.after(count);
     }
-  }
-
-  template <bool Write, std::size_t Width>
-  static void copy_row(std::byte* row, std::size_t count, std::int64_t stride, std::byte* packed) {
-    for (std::size_t i = 0; i < count; ++i) {
-      copy_bytes<Write>(row + static_cast<std::int64_t>(i) * stride, packed + i * Width, Width);
-    }
-  }
-
-  template <bool Write>
-  [[gnu::noinline]] static void copy_strided(const detail::tensor_ref& tensor, std::size_t first, std::size_t count,
-                                             std::byte* packed) {
-    const std::size_t width = size_of(tensor.type);
-    constexpr std::array by_width{copy_row<Write, 1>, copy_row<Write, 2>, copy_row<Write, 4>, copy_row<Write, 8>,
-                                  copy_row<Write, 16>};
-    const auto copy_elements = by_width[static_cast<std::size_t>(std::countr_zero(width))];
-    tensor.for_each_row(first, count, [&](std::byte* row, std::size_t length, std::int64_t stride) {
-      if (stride == static_cast<std::int64_t>(width)) {
-        copy_bytes<Write>(row, packed, length * width);
-      } else {
-        copy_elements(row, length, stride, packed);
-      }
-      packed += length * width;
-    });
   }
 
   detail::tensor_ref whole_; ///< With pieces, only their type and size.

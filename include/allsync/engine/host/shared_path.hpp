@@ -50,7 +50,7 @@ public:
         tuner_.stage(data, all.chunk(index, length), index, next_row());
       }
     };
-    const opening way = open(call, data, data, [&] { stage(0); });
+    const opening way = open(call, data, data, data.bytes() <= small_bytes(), [&] { stage(0); });
     if (way == opening::in_place) {
       copy_slice_from(root, data.bytes());
       board_.meet(call.digest);
@@ -74,9 +74,9 @@ public:
       }
       return agreed;
     }
-    const bool is_small = input.bytes() * peers() <= small_bytes && !job.updates;
+    const bool is_small = input.bytes() * peers() <= small_bytes() && !job.updates;
     const std::size_t length = chunk_bytes(job.slices.longest() * input.element_size(), peers()) / input.element_size();
-    const opening way = open(call, input, job.scatters ? input : job.output, [&] {
+    const opening way = open(call, input, job.scatters ? input : job.output, is_small, [&] {
       if (is_small) {
         input.read({0, input.size()}, next_row());
       } else {
@@ -115,28 +115,23 @@ public:
       stage(0);
       way = board_.meet(call.digest) ? opening::staged : opening::disagreed;
     } else {
-      way = open(call, job.input, job.input, [&] { stage(0); });
+      way = open(call, job.input, job.input, longest * width * peers() <= small_bytes(), [&] { stage(0); });
     }
-    const auto take = [&](std::size_t index, std::size_t count, auto values_of) {
+    const auto take = [&](slice_reducer::chunk part, auto values_of) {
       for (int peer = 0; peer < size_; ++peer) {
-        if (job.stores(rank_, peer)) {
-          const detail::index_range part = job.slices[peer].chunk(index, count);
-          // This rank's own page may have been streamed out of its cache, and an input may lie in its place.
-          const std::byte* const own = peer == rank_ ? job.input.contiguous_data() : nullptr;
-          if (own == nullptr || part.count == 0 || own != job.output.run_at(job.slices[peer].first).data) {
-            job.output.write(part,
-                             own != nullptr ? own + (part.first - job.slices[peer].first) * width : values_of(peer),
-                             stores_for(job.output.bytes()));
-          }
-        }
+        store_chunk(job, peer, part, values_of(peer));
       }
     };
+    const std::size_t chunks = detail::divide_up(longest, length);
     if (way == opening::in_place) {
-      take(0, longest, [&](int peer) { return in_place_[0][peer] + job.source(peer).first * width; });
+      take({0, longest}, [&](int peer) { return in_place_[0][peer] + job.source(peer).first * width; });
       board_.meet(call.digest);
+    } else if (way == opening::staged && size_ == 2 && job.receivers.is_everyone() && chunks > 1) {
+      swap_chunks(call, job, length);
     } else if (way == opening::staged) {
-      pipeline(call, detail::divide_up(longest, length), stage,
-               [&](std::size_t index) { take(index, length, [&](int peer) { return board_.page(peer) + skip; }); });
+      pipeline(call, chunks, stage, [&](std::size_t index) {
+        take({index, length}, [&](int peer) { return board_.page(peer) + skip; });
+      });
     }
     return way != opening::disagreed;
   }
@@ -144,12 +139,12 @@ public:
 private:
   /// Up to here the data follows the flag at once, whatever kind of memory it is in.
   static constexpr std::size_t inline_bytes = 512;
-  /// Up to this much from its peers, each rank reduces everything alone, which saves a step.
-  static constexpr std::size_t small_bytes = 4096;
 
   enum class opening : std::uint8_t { disagreed, staged, in_place };
 
   std::size_t peers() const { return static_cast<std::size_t>(std::max(size_ - 1, 1)); }
+  /// Up to this much from its peers, each rank reduces everything alone, which saves a step.
+  std::size_t small_bytes() const { return board_.may_spin() ? 2048 : 65536; }
   std::byte* next_row() const { return board_.next_page() + board::lead_in; }
   std::byte* row(int rank) const { return board_.page(rank) + board::lead_in; }
 
@@ -168,9 +163,13 @@ private:
 
   /// A call's first step. A rank with ordinary memory knows that the call will be staged, so it stages before the step.
   template <class Stage>
-  opening open(ticket call, const sequence& input, const sequence& output, Stage stage) {
-    std::array<placement, 2> mine{library_->find(input)};
-    mine[1] = &output == &input ? mine[0] : library_->find(output);
+  opening open(ticket call, const sequence& input, const sequence& output, bool is_small, Stage stage) {
+    std::array<placement, 2> mine{};
+    // In place there is a second step, which costs more than a small copy where ranks share cores.
+    if (board_.may_spin() || !is_small) {
+      mine[0] = library_->find(input);
+      mine[1] = &output == &input ? mine[0] : library_->find(output);
+    }
     if (mine[0].token == 0 || mine[1].token == 0) {
       mine = {};
       stage();
@@ -221,6 +220,40 @@ private:
       }
       board_.meet(call.digest);
       reducer_.collect_and_stage(job, {index, length}, 2, next_row());
+    }
+  }
+
+  /// Stores a chunk of `peer`'s slice of a gather, from `values`.
+  void store_chunk(const gather_job& job, int peer, slice_reducer::chunk part, const std::byte* values) const {
+    const detail::index_range slice = job.slices[peer];
+    const detail::index_range range = slice.chunk(part.index, part.length);
+    if (!job.stores(rank_, peer) || range.count == 0) {
+      return;
+    }
+    // This rank's own page may have been streamed out of its cache, and an input may lie in its place.
+    const std::byte* const own = peer == rank_ ? job.input.contiguous_data() : nullptr;
+    if (own == nullptr || own != job.output.run_at(slice.first).data) {
+      job.output.write(range, own != nullptr ? own + (range.first - slice.first) * job.input.element_size() : values,
+                       stores_for(job.output.bytes()));
+    }
+  }
+
+  /// An allgather of two ranks, whose first chunks are staged and met. Each rank puts its next chunk in the lines that
+  /// it has just read, which halves the transfers between the cores.
+  void swap_chunks(ticket call, const gather_job& job, std::size_t length) {
+    const int peer = 1 - rank_;
+    const detail::index_range mine = job.source(rank_);
+    std::byte* const spare = next_row();
+    for (std::size_t index = 0; index * length < job.slices.longest(); ++index) {
+      if (index > 0) {
+        board_.meet(call.digest);
+      }
+      if (job.stores(rank_, rank_) && job.input.contiguous_data() == nullptr) {
+        job.input.read(mine.chunk(index, length), spare);
+      }
+      store_chunk(job, rank_, {index, length}, spare);
+      job.output.write_and_refill(job.slices[peer].chunk(index, length), index % 2 == 0 ? row(peer) : next_row(),
+                                  job.input, mine.chunk(index + 1, length));
     }
   }
 

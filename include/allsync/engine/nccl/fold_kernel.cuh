@@ -20,13 +20,15 @@ struct alignas(Lanes > 1 && sizeof(Lane) * Lanes % 16 == 0 ? 16 : alignof(Lane))
 template <class Arithmetic, class Op, int Lanes>
 struct lanewise {
   using stored = bundle<typename Arithmetic::lane, Lanes>;
-  using lifted = bundle<decltype(Arithmetic::lift(typename Arithmetic::lane{})), Lanes>;
+  using lifted =
+      bundle<decltype(detail::lift_with<Arithmetic>(typename Arithmetic::lane{}, std::declval<detail::divisor>())),
+             Lanes>;
   Op op;
 
-  __device__ static lifted lift(const stored& values) {
+  __device__ static lifted lift(const stored& values, const detail::divisor& by) {
     lifted out;
     for (int lane = 0; lane < Lanes; ++lane) {
-      out.lanes[lane] = Arithmetic::lift(values.lanes[lane]);
+      out.lanes[lane] = detail::lift_with<Arithmetic>(values.lanes[lane], by);
     }
     return out;
   }
