@@ -86,6 +86,22 @@ class Interop(InAFolder):
             file.write(b"spoilt")
         self.refused("convert 0.h5 out.safetensors", "0.h5", '"1"')
 
+    def test_unwritten_data_without_a_fill_is_zero(self):
+        with h5py.File("gaps.h5", "w") as file:
+            file["a"] = np.full(100, 5.0)  # what a reader's buffer holds by then
+            for name, chunks in [("b", (10,)), ("c", None)]:
+                file.create_dataset(name, (100,), "f8", chunks=chunks, fill_time="never")
+            file["b"][:10] = 3
+        self.allsync("convert", "gaps.h5", "out.safetensors")
+        self.check_equal(load_file("out.safetensors"), {"a": np.full(100, 5.0), "b": 3.0 * (np.arange(100) < 10), "c": np.zeros(100)})
+
+    def test_a_lossy_filter_does_not_round_the_result(self):
+        for seed in range(2):
+            write_hdf5(f"{seed}.h5", {"w": np.arange(4.0) * seed}, scaleoffset=0, compression=1)
+        self.allsync("average", "-o", "mean.h5", "0.h5", "1.h5")
+        with h5py.File("mean.h5") as file:
+            self.assertEqual((list(file["w"]), file["w"].compression_opts), ([0, 0.5, 1, 1.5], 1))
+
     def test_an_average_is_numpys(self):
         samples = [sample(seed) for seed in range(3)]
         save_file(samples[0], "0.safetensors", {"format": "pt"})
@@ -121,7 +137,10 @@ class Interop(InAFolder):
                 file["soft"] = h5py.SoftLink("/z")
                 file["keras"] = (np.array([seed], "f4").view("u4") >> 16).astype("u2").view("V2")
                 file["keras"].attrs["dtype"] = "bfloat16"
+        with open("1.h5", "r+b") as file:
+            file.write(b"MATLAB 7.3")
         self.assertIn("  config\n", self.allsync("average", "-o", "1.h5", "1.h5", "3.h5"))
+        self.assertEqual(pathlib.Path("1.h5").read_bytes()[:512], b"MATLAB 7.3".ljust(512, b"\0"))
         with h5py.File("1.h5") as file:
             self.assertEqual(list(file), ["z", "empty", "complex", "config", "records", "null", "hard", "keras", "soft"])
             self.assertEqual((file.attrs["step"], list(file.attrs["layers"]), len(file.attrs["large"])), (1, ["b", "a"], 20000))
@@ -144,9 +163,17 @@ class Interop(InAFolder):
         self.refused("convert opaque1.h5 out.safetensors", '"w"', "cannot hold")
         write_hdf5("lzf.h5", {"w": np.zeros(1000)}, compression="lzf")
         self.refused("convert lzf.h5 out.safetensors", '"w"', "lzf", "gzip")
+        write_hdf5("words.h5", {"w": np.array(["a"] * 1000, h5py.string_dtype())}, compression="lzf")
+        self.refused("inspect words.h5", '"w"', "lzf", "gzip")
+        make("dangling.h5", lambda file: file.update(w=h5py.SoftLink("/gone")))
+        self.refused("inspect dangling.h5", '"w"', "link to nothing")
         make("link.h5", lambda file: file.update(w=h5py.ExternalLink("lzf.h5", "w")))
         self.refused("inspect link.h5", '"w"', "another file")
         make("loop.h5", lambda file: file.create_group("g").update(up=file["/"]))
         self.refused("inspect loop.h5", '"g/up"', "lies in")
         make("noted.h5", lambda file: file.create_dataset("w", data=[1.0]).attrs.update(unit="m"))
         self.assertIn("  w@unit\n", self.allsync("convert", "noted.h5", "out.safetensors"))
+        make("bytes.h5", lambda file: file.attrs.update(blob=np.bytes_(b"a\0b"), latin=np.bytes_(b"\xe9"), padded=np.array(b"a", "S4")))
+        self.assertIn("  @blob\n  @latin\n", self.allsync("convert", "bytes.h5", "out.safetensors"))
+        with safe_open("out.safetensors", "numpy") as file:
+            self.assertEqual(file.metadata(), {"padded": "a"})

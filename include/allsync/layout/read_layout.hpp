@@ -1,5 +1,6 @@
 #pragma once
 
+#include <allsync/checkpoint/utf8.hpp>
 #include <allsync/layout/layout.hpp>
 #include <allsync/ops/pack.hpp>
 
@@ -8,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -29,18 +29,6 @@ namespace allsync {
 namespace detail {
 
 inline constexpr std::uint64_t max_layout_bytes = 1 << 20;
-
-inline bool is_utf8(std::string_view bytes) {
-  int owed = 0;
-  for (const char c : bytes) {
-    const int ones = std::countl_one(static_cast<unsigned char>(c));
-    if ((ones == 1) != (owed > 0) || ones > 4) {
-      return false;
-    }
-    owed = ones == 1 ? owed - 1 : std::max(ones - 1, 0);
-  }
-  return owed == 0;
-}
 
 class layout_parser {
 public:

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <allsync/checkpoint/hdf5/filters.hpp>
 #include <allsync/checkpoint/hdf5/gzip.hpp>
-#include <allsync/checkpoint/hdf5/session.hpp>
 #include <allsync/checkpoint/stored_tensor.hpp>
 #include <allsync/engine/partition.hpp>
 
@@ -38,19 +38,16 @@ public:
     }
     H5Pget_chunk(properties, static_cast<int>(chunk_.size()), chunk_.data());
     std::vector<H5Z_filter_t> filters;
-    for (int index = 0; index < H5Pget_nfilters(properties); ++index) {
-      unsigned setting = 0;
-      std::size_t settings = 1;
-      filters.push_back(
-          H5Pget_filter2(properties, static_cast<unsigned>(index), nullptr, &settings, &setting, 0, nullptr, nullptr));
-      level_ = filters.back() == H5Z_FILTER_DEFLATE ? static_cast<int>(std::min(setting, 9U)) : level_;
+    for (const filter& used : filters_of(properties)) {
+      filters.push_back(used.id);
+      level_ = used.id == H5Z_FILTER_DEFLATE ? static_cast<int>(std::min(used.first_setting, 9U)) : level_;
     }
     unsigned options = 0; // which can leave the chunks at the edges unfiltered
     H5Pget_chunk_opts(properties, &options);
-    planes_ = filters == std::vector<H5Z_filter_t>{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE} ? unit : 1;
-    is_ours_ = is_native && options == 0 && chunk_bytes() <= most_bytes && !filters.empty() &&
-               filters.back() == H5Z_FILTER_DEFLATE &&
-               (filters.size() == 1 || (filters.size() == 2 && filters[0] == H5Z_FILTER_SHUFFLE));
+    const bool is_shuffled = filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
+    planes_ = is_shuffled ? unit : 1;
+    is_ours_ = is_native && options == 0 && chunk_bytes() <= most_bytes &&
+               (is_shuffled || filters == std::vector{H5Z_FILTER_DEFLATE});
   }
 
   int gzip_level() const { return level_; }

@@ -37,6 +37,15 @@ inline chunking chunking_of(const session& in, hid_t dataset, std::span<const st
           is_native(in, dataset, type)};
 }
 
+/// Whether the library skips the parts of a dataset that were never written, for want of a value to fill them with.
+inline bool skips_gaps(const session& in, hid_t properties) {
+  H5D_fill_time_t time{};
+  H5D_fill_value_t value{};
+  in.check(H5Pget_fill_time(properties, &time));
+  in.check(H5Pfill_value_defined(properties, &value));
+  return time == H5D_FILL_TIME_NEVER || value == H5D_FILL_VALUE_UNDEFINED;
+}
+
 /// Keras marks it so.
 inline bool is_opaque_bfloat16(const session& in, hid_t dataset, hid_t type) {
   return H5Tget_class(type) == H5T_OPAQUE && H5Tget_size(type) == 2 && H5Aexists(dataset, "dtype") > 0 &&
@@ -52,6 +61,13 @@ public:
     handle opened = in.own(H5Fopen(file_.name().c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
     file_.reopen(); // which checks that it is still the same
     return opened;
+  }
+
+  /// The bytes before the library's part of the file, such as MATLAB's header.
+  std::string user_block(const session& in, hid_t opened) const {
+    hsize_t size = 0;
+    in.check(H5Pget_userblock(in.own(H5Fget_create_plist(opened)), &size));
+    return file_.reopen().read_text(0, size);
   }
 
   checkpoint list() const {
@@ -95,18 +111,6 @@ public:
 private:
   static constexpr std::uint64_t through_the_library = ~std::uint64_t{0};
 
-  static void require_filters(const session& in, hid_t properties) {
-    for (int index = 0; index < H5Pget_nfilters(properties); ++index) {
-      std::array<char, 64> name{};
-      const H5Z_filter_t filter = H5Pget_filter2(properties, static_cast<unsigned>(index), nullptr, nullptr, nullptr,
-                                                 name.size() - 1, name.data(), nullptr);
-      if (H5Zfilter_avail(filter) <= 0) {
-        in.fail(text({"it is compressed with ", quote(name.data()), " (filter ", filter,
-                      "), which needs a plugin on HDF5_PLUGIN_PATH; or save it with compression=\"gzip\""}));
-      }
-    }
-  }
-
   struct packed_chunk {
     box part;
     point corner;
@@ -121,13 +125,17 @@ private:
     const handle opened = open(in);
     const handle dataset = in.own(H5Dopen2(opened, stored.name.c_str(), H5P_DEFAULT));
     const handle type = in.own(H5Dget_type(dataset));
-    require_filters(in, creation_properties(in, dataset));
+    const handle properties = creation_properties(in, dataset);
+    require_filters(in, properties);
     if (is_text(type)) {
       whole_value(in, dataset).joined_text().copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
       return {};
     }
     if (has_pointers(in, type)) {
       in.fail("it holds references or lists of varying length");
+    }
+    if (skips_gaps(in, properties)) {
+      std::fill(out.begin(), out.end(), std::byte{});
     }
     const std::optional<dtype> known = type_table(in).identify(in, type);
     const chunking layout = chunking_of(in, dataset, stored.shape, known);
@@ -172,6 +180,7 @@ private:
       stored.type.reset();
       stored.bytes = 0;
     } else if (is_text(type)) {
+      require_filters(in, properties);
       stored.bytes = whole_value(in, found.object).joined_text().size();
       stored.unit = std::max<std::size_t>(stored.bytes, 1);
     }

@@ -82,6 +82,10 @@ private:
     if (const std::size_t at = found.find(lead); at != std::string::npos) {
       found = found.substr(at + lead.size(), found.find('\'', at + lead.size()) - at - lead.size());
     }
+    if (found.starts_with("bad version number")) {
+      found += text({"; HDF5 ", H5_VERS_MAJOR, ".", H5_VERS_MINOR,
+                     " may be too old for it, so write it without libver=\"latest\""});
+    }
     return printable(found.starts_with("truncated file") ? "it is cut short (" + found + ")" : found);
   }
 

@@ -24,6 +24,7 @@ public:
   };
 
   std::vector<route> routes;
+  std::string user_block; ///< The library leaves room for it at the file's start, and does not write it.
 
   /// `file` is set as soon as it exists, so that its owner can close it after an error.
   structure(session& in, const fs::path& path, handle& file, const checkpoint& plan, std::optional<int> compression)
@@ -35,6 +36,8 @@ public:
     const handle properties = in.own(H5Pcreate(H5P_FILE_CREATE));
     if (pattern.is_open()) {
       copy_order(in.own(H5Oopen(pattern, "/", H5P_DEFAULT)), properties);
+      user_block = original->user_block(in, pattern);
+      in.check(H5Pset_userblock(properties, user_block.size()));
     }
     const handle access = in.own(H5Pcreate(H5P_FILE_ACCESS));
     in.check(H5Pset_fapl_sec2(access));
@@ -130,8 +133,10 @@ private:
     const bool is_opaque = H5Tget_class(old_type) == H5T_OPAQUE;
     const bool keeps_type = stored.type == (is_opaque ? dtype::bfloat16 : types_.identify(in_, old_type));
     const handle space = in_.own(H5Dget_space(original));
-    const handle properties =
-        keeps_type && !compression_ ? creation_properties(in_, original) : layout_for(stored, space);
+    handle properties = creation_properties(in_, original);
+    if (!keeps_type || compression_ || !is_lossless(properties)) {
+      properties = layout_for(stored, space);
+    }
     copy_order(original, properties);
     const handle made = create(stored, keeps_type ? old_type : static_cast<const handle&>(type_for(in_, *stored.type)),
                                space, properties);

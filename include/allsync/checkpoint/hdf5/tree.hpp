@@ -98,6 +98,9 @@ private:
           in_.fail("it is a link to another file");
         }
         if ((link.type == H5L_TYPE_SOFT) == soft_pass) {
+          if (soft_pass && H5Oexists_by_name(object, name.c_str(), within_the_file_) <= 0) {
+            in_.fail("it is a link to nothing in this file");
+          }
           descend(member, in_.own(H5Oopen(object, name.c_str(), within_the_file_)), soft_pass);
         }
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/hdf5/types.hpp>
+#include <allsync/checkpoint/utf8.hpp>
 
 #include <algorithm>
 #include <array>
@@ -62,6 +63,17 @@ public:
   }
 };
 
+/// One string without its padding, or nothing if it holds other bytes than text, such as a pickle.
+inline std::optional<std::string> string_of(const whole_value& value) {
+  std::string held = is_text(value.type)
+                         ? value.joined_text()
+                         : std::string(reinterpret_cast<const char*>(value.bytes.data()), value.bytes.size());
+  const H5T_str_t padding = is_text(value.type) ? H5T_STR_NULLTERM : H5Tget_strpad(value.type);
+  held.resize(padding == H5T_STR_NULLTERM ? std::min(held.find('\0'), held.size())
+                                          : held.find_last_not_of(padding == H5T_STR_SPACEPAD ? ' ' : '\0') + 1);
+  return held.find('\0') == std::string::npos && is_utf8(held) ? std::optional(held) : std::nullopt;
+}
+
 /// An attribute that is one string or number, as text.
 inline std::optional<std::string> text_of(const session& in, hid_t attribute) {
   if (H5Sget_simple_extent_type(in.own(H5Aget_space(attribute))) != H5S_SCALAR) {
@@ -78,13 +90,7 @@ inline std::optional<std::string> text_of(const session& in, hid_t attribute) {
     return H5Tget_sign(type) == H5T_SGN_NONE ? number(std::uint64_t{}, H5T_NATIVE_UINT64)
                                              : number(std::int64_t{}, H5T_NATIVE_INT64);
   case H5T_FLOAT: return number(0.0, H5T_NATIVE_DOUBLE);
-  case H5T_STRING: {
-    const whole_value value(in, attribute);
-    const std::string padded = is_text(type)
-                                   ? value.joined_text()
-                                   : std::string(reinterpret_cast<const char*>(value.bytes.data()), value.bytes.size());
-    return padded.substr(0, padded.find('\0'));
-  }
+  case H5T_STRING: return string_of(whole_value(in, attribute));
   default: return std::nullopt;
   }
 }

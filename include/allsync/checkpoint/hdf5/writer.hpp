@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace allsync::detail::h5 {
@@ -22,7 +23,9 @@ public:
     draft_.reserve(1 << 12); // the library copes worst with a disk that is full from the start
     session in(path, "write");
     try {
-      routes_ = structure(in, draft_.path(), file_, plan, compression).routes;
+      structure made(in, draft_.path(), file_, plan, compression);
+      draft_.contents().write(0, std::as_bytes(std::span(made.user_block)));
+      routes_ = std::move(made.routes);
       std::uint64_t end = 1;
       for (std::size_t index = 0; index < routes_.size(); ++index) {
         end = std::max(end, routes_[index].offset ? *routes_[index].offset + tensors_[index].bytes : 0);
