@@ -227,4 +227,13 @@ TEST_CASE("diff finds each kind of difference") {
   CHECK(as::diff(a, b, {.relative = 0.5}).tensors[0].name == "n");
 }
 
+TEST_CASE("diff compares integers with floats if it ignores types") {
+  const test::scratch folder;
+  const auto a = as::open_checkpoint(test::write_file(folder / "a", {{"x", std::vector{1, 2, 3, 4}}}));
+  const auto b = as::open_checkpoint(test::write_file(folder / "b", {{"x", std::vector<float>{1, 2, 3, 4.5}}}));
+  CHECK(as::diff(a, b, {.ignore_types = true}).tensors.at(0).unequal == 1);
+  CHECK(as::diff(a, b, {.absolute = 0.5, .ignore_types = true}).empty());
+  CHECK(!as::diff(a, b, {.absolute = 0.5}).empty());
+}
+
 TEST_SUITE_END();

@@ -46,8 +46,7 @@ public:
     for (std::size_t index = 0; index < next.tensors.size(); ++index) {
       stored_tensor& ours = plan_.tensors[index];
       const stored_tensor& theirs = next.tensors[index];
-      if (ours.shape != theirs.shape || kind_of(ours.type) != kind_of(theirs.type) ||
-          (!ours.type && (ours.foreign_type != theirs.foreign_type || ours.bytes != theirs.bytes))) {
+      if (!are_alike(ours, theirs)) {
         fail_on(next.path, {"tensor ", quote(ours.name), " is ", to_string(theirs), ", and in ", first, " it is ",
                             to_string(ours), ours.type ? "" : ", which can be copied only if it is equal in all"});
       }

@@ -29,6 +29,12 @@ constexpr type_kind kind_of(std::optional<dtype> type) {
                                         : type_kind::integer;
 }
 
+/// Whether they differ in no more than their values, and their types within one kind.
+inline bool are_alike(const stored_tensor& a, const stored_tensor& b) {
+  return a.shape == b.shape && kind_of(a.type) == kind_of(b.type) &&
+         (a.type || (a.foreign_type == b.foreign_type && a.bytes == b.bytes));
+}
+
 /// One checkpoint's tensor, as a term of a mean.
 struct blend_term {
   const checkpoint* from; ///< Only its path and its source are used.

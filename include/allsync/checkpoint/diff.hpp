@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/averager.hpp>
+#include <allsync/checkpoint/nan.hpp>
 
 #include <algorithm>
 #include <array>
@@ -20,7 +21,7 @@ namespace allsync {
 struct diff_options {
   double absolute = 0;
   double relative = 0;
-  bool ignore_types = false; ///< Whether float16 1.5 equals float32 1.5.
+  bool ignore_types = false; ///< Whether float32 1 equals float16 1, int64 1 and true.
   detail::job_queue::progress on_progress{};
 };
 
@@ -144,11 +145,16 @@ private:
     for (std::size_t index = range.first; index < range.first + range.count; ++index) {
       const long double a = number_at(sides_[0], index);
       const long double b = number_at(sides_[1], index);
-      if (a != b && !(std::isnan(a) && std::isnan(b))) {
+      if (const auto x = static_cast<double>(a), y = static_cast<double>(b); !is_finite(x) || !is_finite(y)) {
+        // By their bits, since under -ffast-math a NaN compares equal to anything.
+        if (bit_cast<std::int64_t>(x) != bit_cast<std::int64_t>(y) && !(is_nan(x) && is_nan(y))) {
+          ++found.unequal;
+          found.largest = std::numeric_limits<double>::infinity();
+        }
+      } else if (a != b) {
         const auto gap = static_cast<double>(std::abs(a - b));
-        const double allowed = options_.absolute + options_.relative * static_cast<double>(std::abs(b));
-        found.unequal += is_exact || !is_finite(gap) || gap > allowed ? 1 : 0;
-        found.largest = std::max(found.largest, is_finite(gap) ? gap : std::numeric_limits<double>::infinity());
+        found.unequal += is_exact || gap > options_.absolute + options_.relative * std::abs(y) ? 1 : 0;
+        found.largest = std::max(found.largest, gap);
       }
     }
   }
@@ -158,9 +164,13 @@ private:
   const diff_options& options_;
 };
 
-inline bool are_comparable(const stored_tensor& a, const stored_tensor& b) {
-  return a.shape == b.shape && kind_of(a.type) == kind_of(b.type) && a.foreign_type == b.foreign_type &&
-         a.units() == b.units() && (a.type || a.bytes == b.bytes);
+/// Whether its elements are single numbers: bools, integers or floats.
+inline bool has_plain_numbers(const stored_tensor& stored) {
+  return stored.type && kind_of(stored.type) != type_kind::complex;
+}
+
+inline bool are_comparable(const stored_tensor& a, const stored_tensor& b, bool ignores_types) {
+  return are_alike(a, b) || (ignores_types && a.shape == b.shape && has_plain_numbers(a) && has_plain_numbers(b));
 }
 
 } // namespace detail
@@ -176,7 +186,7 @@ inline difference diff(const checkpoint& first, const checkpoint& second, const 
     const stored_tensor* theirs = second.find(ours.name);
     tensor_difference& found = result.tensors.emplace_back(
         tensor_difference{ours.name, to_string(ours), theirs != nullptr ? to_string(*theirs) : ""});
-    if (theirs != nullptr && detail::are_comparable(ours, *theirs)) {
+    if (theirs != nullptr && detail::are_comparable(ours, *theirs, options.ignore_types)) {
       found.compared = detail::comparer::numbers_in(ours, ours.bytes);
       found.second = options.ignore_types ? found.first : found.second;
       jobs.add(result.tensors.size() - 1, ours.units(), ours.unit,
