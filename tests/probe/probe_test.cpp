@@ -4,6 +4,7 @@
 #include <allsync/probe.hpp>
 
 #include <cmath>
+#include <complex>
 
 TEST_CASE("probes with different keys on different ranks are reduced, and cleared") {
   test::on_ranks(2, [](test::world_type& world) {
@@ -124,6 +125,8 @@ TEST_CASE("a log has a line for each group, and its tensors beside it") {
       probes.record("note", "\"two\"\nlines \xff");
       probes.record("list", std::vector{value});
       probes.record("rows", as::view(&value, {1, 1}));
+      const std::complex<double> wave(value, -1);
+      probes.record("wave \xff", as::view(&wave));
       probes.count("seen", world.rank() % 2 == 0 ? "x" : "y");
       const as::probe_report report = as::gather_probes<test::task>(topo, probes);
       as::log_probes(path, world, 2, report);
@@ -144,6 +147,9 @@ TEST_CASE("a log has a line for each group, and its tensors beside it") {
       CHECK(line["counts"]["seen"].dump() == R"({"counts":[1,1],"frequencies":[0.5,0.5],"values":["x","y"]})");
       CHECK(test::read_file<float>(folder / line["probes"]["rows"]["file"].get<std::string>(), "rows") ==
             std::vector<float>{2, 3});
+      nlohmann::json& waves = line["probes"]["wave \ufffd"];
+      CHECK(test::read_file<double>(folder / waves["file"].get<std::string>(), waves["tensor"]) ==
+            std::vector<double>{2, -1, 3, -1});
     });
   });
 }

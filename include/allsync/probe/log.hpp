@@ -1,9 +1,9 @@
 #pragma once
 
+#include <allsync/checkpoint/nan.hpp>
 #include <allsync/checkpoint/safetensors.hpp>
 #include <allsync/engine/communicator.hpp>
 #include <allsync/engine/host/group.hpp>
-#include <allsync/ops/pack.hpp>
 #include <allsync/probe/report.hpp>
 
 #include <sys/file.h>
@@ -25,8 +25,7 @@ namespace detail {
 /// JSON has no NaN or infinity, so they are strings, which Python's float() reads.
 inline json to_log(const probe_value& value) {
   if (const double* real = std::get_if<double>(&value); real != nullptr && !is_finite(*real)) {
-    const auto bits = bit_cast<std::int64_t>(*real);
-    return (bits & INT64_MAX) > infinity_bits<double> ? "NaN" : bits < 0 ? "-Infinity" : "Infinity";
+    return is_nan(*real) ? "NaN" : bit_cast<std::int64_t>(*real) < 0 ? "-Infinity" : "Infinity";
   }
   return std::visit([](const auto& held) { return json(held); }, value);
 }
@@ -49,7 +48,6 @@ public:
         counts[name]["frequencies"].push_back(share);
       }
     }
-    const auto dump = [](const json& tree) { return tree.dump(-1, ' ', false, json::error_handler_t::replace); };
     const std::string ranks = name_ranks(report.ranks);
     line_ =
         text({opening, step,
@@ -80,6 +78,8 @@ public:
 private:
   static constexpr std::string_view opening = "{\"step\":";
 
+  static std::string dump(const json& tree) { return tree.dump(-1, ' ', false, json::error_handler_t::replace); }
+
   /// Removes a last line of ours that a kill or a full disk cut short. Any other that lacks its end is left.
   static bool needs_newline(const file& log) {
     std::string tail;
@@ -95,10 +95,16 @@ private:
     return !is_cut && !tail.empty();
   }
 
+  /// Safetensors takes only names in UTF-8, and has no complex128, which so gets one more dimension of two floats.
   json put_aside(const std::string& name, dtype type, const extents& shape, const void* data) {
-    tensors_.push_back(stored_tensor::of(name, type, {shape.begin(), shape.end()}));
+    std::vector<std::int64_t> stored_shape(shape.begin(), shape.end());
+    if (type == dtype::complex128) {
+      type = dtype::float64;
+      stored_shape.push_back(2);
+    }
+    tensors_.push_back(stored_tensor::of(json::parse(dump(name)).get<std::string>(), type, stored_shape));
     data_.push_back(static_cast<const std::byte*>(data));
-    return {{"file", side_name_}, {"tensor", name}, {"type", name_of(type)}, {"shape", tensors_.back().shape}};
+    return {{"file", side_name_}, {"tensor", name}, {"type", name_of(type)}, {"shape", stored_shape}};
   }
 
   json describe(const probe& found) {

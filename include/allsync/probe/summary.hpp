@@ -1,7 +1,7 @@
 #pragma once
 
+#include <allsync/checkpoint/nan.hpp>
 #include <allsync/ops/ops.hpp>
-#include <allsync/ops/pack.hpp>
 #include <allsync/probe/value.hpp>
 
 #include <array>
@@ -52,7 +52,7 @@ public:
     if (const double* real = std::get_if<double>(&number)) {
       one.has_reals_ = true;
       one.real_total_ = *real;
-      one.has_nan_ = (bit_cast<std::int64_t>(*real) & INT64_MAX) > infinity_bits<double>;
+      one.has_nan_ = is_nan(*real);
       one.least_ = *real;
     } else {
       one.whole_total_ = number.index() == 0 ? __int128_t{std::get<0>(number)} : __int128_t{std::get<1>(number)};
