@@ -31,11 +31,6 @@ struct write_report {
 
 namespace detail {
 
-inline bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code unknown;
-  return fs::equivalent(a, b, unknown);
-}
-
 inline void apply_type(checkpoint& plan, const write_options& options) {
   if (options.type && !is_real(*options.type)) {
     throw error(
@@ -61,8 +56,7 @@ inline write_report write_mean(averager& inputs_mean, const mean_weights& weight
   checkpoint& plan = inputs_mean.plan();
   apply_type(plan, options);
   const output_target target(output, plan.format, options);
-  std::error_code unknown;
-  const bool replaces_a_file = fs::exists(target.path, unknown);
+  const bool replaces_a_file = is_there(target.path);
   write_report report{.path = target.path, .tensors = plan.tensors.size()};
   if (target.format != file_format::hdf5) {
     report.dropped_attributes = plan.attributes;

@@ -16,17 +16,6 @@
 
 namespace allsync::detail {
 
-/// The names in `some` that `others` lacks.
-inline std::vector<std::string> names_only_in(const checkpoint& some, const checkpoint& others) {
-  std::vector<std::string> names;
-  for (const stored_tensor& stored : some.tensors) {
-    if (others.find(stored.name) == nullptr) {
-      names.push_back(stored.name);
-    }
-  }
-  return names;
-}
-
 /// Pairs checkpoints' tensors by name and streams their mean to a sink. Of each input it keeps only where they lie.
 class averager {
 public:

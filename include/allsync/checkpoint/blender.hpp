@@ -2,6 +2,7 @@
 
 #include <allsync/checkpoint/contents.hpp>
 #include <allsync/checkpoint/real_kernels.hpp>
+#include <allsync/checkpoint/type_kind.hpp>
 #include <allsync/engine/partition.hpp>
 
 #include <algorithm>
@@ -17,23 +18,6 @@
 #include <vector>
 
 namespace allsync::detail {
-
-/// Types of one kind can be averaged together, and converted to each other.
-enum class type_kind : std::uint8_t { truth, integer, real, complex, foreign };
-
-constexpr type_kind kind_of(std::optional<dtype> type) {
-  return !type                          ? type_kind::foreign
-         : type == dtype::boolean       ? type_kind::truth
-         : is_real(*type)               ? type_kind::real
-         : is_real(part_type_of(*type)) ? type_kind::complex
-                                        : type_kind::integer;
-}
-
-/// Whether they differ in no more than their values, and their types within one kind.
-inline bool are_alike(const stored_tensor& a, const stored_tensor& b) {
-  return a.shape == b.shape && kind_of(a.type) == kind_of(b.type) &&
-         (a.type || (a.foreign_type == b.foreign_type && a.bytes == b.bytes));
-}
 
 /// One checkpoint's tensor, as a term of a mean.
 struct blend_term {
@@ -207,37 +191,5 @@ private:
   std::vector<__int128_t> exact_totals_;
   std::vector<__int128_t> first_values_;
 };
-
-/// How many of a tensor's units to take at a time. Small blocks stay in the cache, but the HDF5 library has a high cost
-/// for each read, and unpacks every chunk that one touches.
-inline std::size_t block_units(const stored_tensor& stored) {
-  constexpr std::size_t in_cache = std::size_t{1} << 14;
-  constexpr std::size_t large = std::size_t{1} << 18;
-  constexpr std::size_t most_bytes = std::size_t{16} << 20;
-  const std::size_t most = std::max<std::size_t>(most_bytes / std::max<std::size_t>(stored.unit, 4), 1);
-  return std::min(stored.grain > 0 ? round_up(large, stored.grain) : in_cache, most);
-}
-
-/// Whether some value of `from` is beyond the range of `to`.
-inline bool may_overflow(dtype from, dtype to) {
-  return from != to && (kind_of(to) == type_kind::integer || size_of(to) <= size_of(from));
-}
-
-/// Reads the first `count` elements of `stored` as `type`, divided by `divisor`. Without `out`, it
-/// only checks that they fit that type.
-inline void read_as(const checkpoint& from, const stored_tensor& stored, dtype type, std::size_t count, double divisor,
-                    std::byte* out) {
-  stored_tensor wanted = stored;
-  wanted.set_type(type);
-  const blend_term term{&from, stored.place, stored.type};
-  const bool is_plain = stored.type == type && divisor == 1 && out != nullptr;
-  const std::size_t block = is_plain ? count : block_units(stored);
-  std::vector<std::byte> scratch(out == nullptr ? std::min(block, count) * wanted.unit : 0);
-  blender converter;
-  for (std::size_t first = 0; first < count; first += block) {
-    converter.blend(wanted, {&term, 1}, divisor, {first, std::min(block, count - first)},
-                    out == nullptr ? scratch.data() : out + first * wanted.unit);
-  }
-}
 
 } // namespace allsync::detail

@@ -2,6 +2,7 @@
 
 #include <allsync/checkpoint/draft.hpp>
 #include <allsync/checkpoint/stored_tensor.hpp>
+#include <allsync/engine/partition.hpp>
 
 #include <algorithm>
 #include <array>
@@ -126,6 +127,27 @@ struct checkpoint {
 };
 
 namespace detail {
+
+/// How many of a tensor's units to take at a time. Small blocks stay in the cache, but the HDF5 library has a high cost
+/// for each read, and unpacks every chunk that one touches.
+inline std::size_t block_units(const stored_tensor& stored) {
+  constexpr std::size_t in_cache = std::size_t{1} << 14;
+  constexpr std::size_t large = std::size_t{1} << 18;
+  constexpr std::size_t most_bytes = std::size_t{16} << 20;
+  const std::size_t most = std::max<std::size_t>(most_bytes / std::max<std::size_t>(stored.unit, 4), 1);
+  return std::min(stored.grain > 0 ? round_up(large, stored.grain) : in_cache, most);
+}
+
+/// The names in `some` that `others` lacks.
+inline std::vector<std::string> names_only_in(const checkpoint& some, const checkpoint& others) {
+  std::vector<std::string> names;
+  for (const stored_tensor& stored : some.tensors) {
+    if (others.find(stored.name) == nullptr) {
+      names.push_back(stored.name);
+    }
+  }
+  return names;
+}
 
 /// `"a", "b", "c" and 5 more`
 inline std::string list_some(std::span<const std::string> items, std::string (*show)(std::string_view) = quote) {

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <allsync/checkpoint/blender.hpp>
-#include <allsync/checkpoint/model_io.hpp>
+#include <allsync/checkpoint/host_window.hpp>
 #include <allsync/checkpoint/open.hpp>
+#include <allsync/checkpoint/read_as.hpp>
+#include <allsync/train/model.hpp>
 
 #include <algorithm>
 #include <cmath>

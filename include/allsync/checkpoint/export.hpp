@@ -1,7 +1,8 @@
 #pragma once
 
 #include <allsync/checkpoint/average.hpp>
-#include <allsync/checkpoint/model_io.hpp>
+#include <allsync/checkpoint/host_window.hpp>
+#include <allsync/checkpoint/model_entries.hpp>
 #include <allsync/checkpoint/shared_text.hpp>
 
 #include <cstddef>

@@ -34,6 +34,22 @@ inline void check_call(bool succeeded, const fs::path& file, const char* action)
   }
 }
 
+// These three are false where the system cannot tell; using the path then gives the error.
+inline bool is_there(const fs::path& path) {
+  std::error_code unknown;
+  return fs::exists(path, unknown);
+}
+
+inline bool is_folder(const fs::path& path) {
+  std::error_code unknown;
+  return fs::is_directory(path, unknown);
+}
+
+inline bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code unknown;
+  return fs::equivalent(a, b, unknown);
+}
+
 class file {
 public:
   file() = default;

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,6 +58,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_value, names, scope, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_slice, name, scope, rule, first, count, states, updates, order)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(saved_optimizer, rule, steps, changed, first_parameter)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(saved_rank, keys, values, own_buffers, slices, optimizers)
+
+/// A rank's key in each scope, by the scope's name.
+inline std::map<std::string, std::string> keys_of(std::span<const group_layout> scopes, int rank) {
+  std::map<std::string, std::string> keys;
+  for (const group_layout& scope : scopes) {
+    keys.emplace(scope.name(), scope.key_of(rank));
+  }
+  return keys;
+}
 
 /// The names in a rank's file.
 struct saved_name {

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <allsync/checkpoint/blender.hpp>
-#include <allsync/checkpoint/model_io.hpp>
+#include <allsync/checkpoint/model_entries.hpp>
+#include <allsync/checkpoint/read_as.hpp>
+#include <allsync/checkpoint/read_into.hpp>
 
 #include <algorithm>
 #include <cstddef>

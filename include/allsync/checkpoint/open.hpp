@@ -15,11 +15,6 @@
 namespace allsync {
 namespace detail {
 
-inline bool is_folder(const fs::path& path) {
-  std::error_code unknown;
-  return fs::is_directory(path, unknown);
-}
-
 /// The one checkpoint in a folder, if it has any: a training run's manifest, an index, or a lone safetensors file.
 inline std::optional<fs::path> checkpoint_in(const fs::path& folder) {
   std::vector<std::string> names;

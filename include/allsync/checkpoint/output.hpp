@@ -38,9 +38,7 @@ struct output_target {
     if (given.empty()) {
       throw error("allsync: the output's path is empty");
     }
-    std::error_code unknown;
-    if (is_folder(given) || !given.has_filename() ||
-        (wants_shards && !given.has_extension() && !fs::exists(given, unknown))) {
+    if (is_folder(given) || !given.has_filename() || (wants_shards && !given.has_extension() && !is_there(given))) {
       path = file_in(given, wants_shards);
     }
     format = format_by_name(source);
@@ -69,11 +67,10 @@ private:
   static fs::path file_in(const fs::path& folder, bool wants_shards) {
     const fs::path whole = folder / "model.safetensors";
     const fs::path index = folder / text({"model", index_suffix});
-    std::error_code unknown;
-    if (fs::exists(folder / manifest_name, unknown)) {
+    if (is_there(folder / manifest_name)) {
       fail_on(folder, {"it is a training run, which only as::save writes; name another output"});
     }
-    return fs::exists(index, unknown) || (wants_shards && !fs::exists(whole, unknown)) ? index : whole;
+    return is_there(index) || (wants_shards && !is_there(whole)) ? index : whole;
   }
 
   file_format format_by_name(file_format source) const {

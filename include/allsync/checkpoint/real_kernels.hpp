@@ -11,11 +11,6 @@
 // Takes floats of any width to float64 and back.
 namespace allsync::detail {
 
-/// A complex number counts as two of these.
-constexpr dtype part_type_of(dtype type) {
-  return type == dtype::complex64 ? dtype::float32 : type == dtype::complex128 ? dtype::float64 : type;
-}
-
 template <class From, class To>
 struct recoding {
   static constexpr bool takes_packs = true;

@@ -32,7 +32,7 @@ public:
 
   void publish(const std::vector<std::string>& ranks) const {
     for (int rank = 0; rank < static_cast<int>(ranks.size()); ++rank) {
-      if (std::error_code unknown; !fs::exists(root_ / name_ / saved_name::file_of(rank), unknown)) {
+      if (!is_there(root_ / name_ / saved_name::file_of(rank))) {
         fail_on(root_, {"rank 0 cannot see what rank ", rank, " wrote there; all ranks must share this folder"});
       }
     }

@@ -1,10 +1,12 @@
 #pragma once
 
-#include <allsync/checkpoint/model_io.hpp>
+#include <allsync/checkpoint/host_window.hpp>
+#include <allsync/checkpoint/model_entries.hpp>
 #include <allsync/checkpoint/optimizer_list.hpp>
 #include <allsync/checkpoint/run_folder.hpp>
 #include <allsync/checkpoint/safetensors.hpp>
 #include <allsync/checkpoint/shared_text.hpp>
+#include <allsync/checkpoint/workload.hpp>
 
 #include <array>
 #include <cstddef>

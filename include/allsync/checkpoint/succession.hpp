@@ -1,7 +1,7 @@
 #pragma once
 
-#include <allsync/checkpoint/model_io.hpp>
 #include <allsync/checkpoint/saved_run.hpp>
+#include <allsync/scope/scope.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <utility>
 #include <vector>
 
 namespace allsync::detail::h5 {
@@ -175,33 +174,5 @@ private:
   int level_ = 0;
   bool is_ours_ = false;
 };
-
-/// A box as the library takes it: the space in memory, and that in the file.
-inline std::pair<handle, handle> spaces_of(const session& in, hid_t dataset, const box& part) {
-  handle in_file = in.own(H5Dget_space(dataset));
-  if (!part.start.empty()) {
-    in.check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, part.start.data(), nullptr, part.count.data(), nullptr));
-  }
-  return {in.own(H5Screate_simple(static_cast<int>(part.count.size()), part.count.data(), nullptr)),
-          std::move(in_file)};
-}
-
-/// A chunk as the file has it. Empty if it was never written, or skipped a filter.
-inline std::vector<std::byte> read_packed(const session& in, hid_t dataset, const point& corner,
-                                          std::size_t most_bytes) {
-  hsize_t size = 0;
-  std::uint32_t skipped = 0;
-  if (H5Dget_chunk_storage_size(dataset, corner.data(), &size) < 0 || size == 0 || size > most_bytes) {
-    return {};
-  }
-  std::vector<std::byte> packed(size);
-#if H5_VERSION_GE(2, 0, 0)
-  std::size_t room = packed.size();
-  in.check(H5Dread_chunk2(dataset, H5P_DEFAULT, corner.data(), &skipped, packed.data(), &room));
-#else
-  in.check(H5Dread_chunk(dataset, H5P_DEFAULT, corner.data(), &skipped, packed.data()));
-#endif
-  return skipped == 0 ? packed : std::vector<std::byte>();
-}
 
 } // namespace allsync::detail::h5

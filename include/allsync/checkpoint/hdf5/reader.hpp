@@ -1,9 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/contents.hpp>
-#include <allsync/checkpoint/hdf5/chunks.hpp>
-#include <allsync/checkpoint/hdf5/tree.hpp>
-#include <allsync/checkpoint/hdf5/values.hpp>
+#include <allsync/checkpoint/hdf5/dataset.hpp>
 
 #include <algorithm>
 #include <array>
@@ -17,40 +15,6 @@
 #include <vector>
 
 namespace allsync::detail::h5 {
-
-/// Whether a dataset's elements are stored just as they lie in memory.
-inline bool is_native(const session& in, hid_t dataset, std::optional<dtype> type) {
-  const handle stored = in.own(H5Dget_type(dataset));
-  return type && H5Tequal(stored, memory_type(in, stored, type)) > 0;
-}
-
-/// Where such elements lie in one block of the file, so that the library is not needed for them.
-inline std::optional<std::uint64_t> plain_offset(const session& in, hid_t dataset, const stored_tensor& stored) {
-  const bool is_plain = H5Pget_layout(creation_properties(in, dataset)) == H5D_CONTIGUOUS && stored.bytes > 0 &&
-                        H5Dget_storage_size(dataset) == stored.bytes && is_native(in, dataset, stored.type);
-  return is_plain ? std::optional<std::uint64_t>(H5Dget_offset(dataset)) : std::nullopt;
-}
-
-inline chunking chunking_of(const session& in, hid_t dataset, std::span<const std::int64_t> shape,
-                            std::optional<dtype> type) {
-  return {creation_properties(in, dataset), shape, H5Tget_size(in.own(H5Dget_type(dataset))),
-          is_native(in, dataset, type)};
-}
-
-/// Whether the library skips the parts of a dataset that were never written, for want of a value to fill them with.
-inline bool skips_gaps(const session& in, hid_t properties) {
-  H5D_fill_time_t time{};
-  H5D_fill_value_t value{};
-  in.check(H5Pget_fill_time(properties, &time));
-  in.check(H5Pfill_value_defined(properties, &value));
-  return time == H5D_FILL_TIME_NEVER || value == H5D_FILL_VALUE_UNDEFINED;
-}
-
-/// Keras marks it so.
-inline bool is_opaque_bfloat16(const session& in, hid_t dataset, hid_t type) {
-  return H5Tget_class(type) == H5T_OPAQUE && H5Tget_size(type) == 2 && H5Aexists(dataset, "dtype") > 0 &&
-         text_of(in, in.own(H5Aopen(dataset, "dtype", H5P_DEFAULT))) == "bfloat16";
-}
 
 /// The library's caches for an open file are large, so it has the file only during a read.
 class source final : public tensor_source {
