@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/file.hpp>
+#include <allsync/layout/spelling.hpp>
 #include <allsync/scope/group_layout.hpp>
 #include <allsync/scope/selector.hpp>
 
@@ -13,7 +14,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace allsync {
@@ -21,35 +21,6 @@ namespace detail {
 
 [[noreturn]] inline void fail_at(const fs::path& path, int line, std::initializer_list<text_part> cause) {
   throw error(text({"allsync: ", printable(path.native()), ":", line, ": ", text(cause)}));
-}
-
-/// The number of characters that must be added, removed or changed.
-inline std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const std::size_t changed = diagonal + (letter == b[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({changed, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-/// The cure for a word that is none of the `known`.
-inline std::string suggest(std::string_view word, std::span<const std::string_view> known) {
-  std::string all;
-  std::string_view nearest;
-  std::size_t least = 3;
-  for (const std::string_view candidate : known) {
-    all += text({all.empty() ? "" : ", ", printable(candidate)});
-    if (const std::size_t distance = edit_distance(word.substr(0, 100), candidate.substr(0, 100)); distance < least) {
-      least = distance;
-      nearest = candidate;
-    }
-  }
-  return text({nearest.empty() ? "" : text({"did you mean ", quote(nearest), "? "}), "Use one of: ", all});
 }
 
 } // namespace detail
