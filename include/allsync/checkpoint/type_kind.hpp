@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/stored_tensor.hpp>
+#include <allsync/ops/weighted_sum.hpp>
 
 #include <cstdint>
 #include <optional>
