@@ -16,17 +16,6 @@
 
 namespace allsync::detail {
 
-/// The names in `some` that `others` lacks.
-inline std::vector<std::string> names_only_in(const checkpoint& some, const checkpoint& others) {
-  std::vector<std::string> names;
-  for (const stored_tensor& stored : some.tensors) {
-    if (others.find(stored.name) == nullptr) {
-      names.push_back(stored.name);
-    }
-  }
-  return names;
-}
-
 /// Pairs checkpoints' tensors by name and streams their mean to a sink. Of each input it keeps only where they lie.
 class averager {
 public:
@@ -46,8 +35,7 @@ public:
     for (std::size_t index = 0; index < next.tensors.size(); ++index) {
       stored_tensor& ours = plan_.tensors[index];
       const stored_tensor& theirs = next.tensors[index];
-      if (ours.shape != theirs.shape || kind_of(ours.type) != kind_of(theirs.type) ||
-          (!ours.type && (ours.foreign_type != theirs.foreign_type || ours.bytes != theirs.bytes))) {
+      if (!are_alike(ours, theirs)) {
         fail_on(next.path, {"tensor ", quote(ours.name), " is ", to_string(theirs), ", and in ", first, " it is ",
                             to_string(ours), ours.type ? "" : ", which can be copied only if it is equal in all"});
       }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <allsync/checkpoint/hdf5/filters.hpp>
 #include <allsync/checkpoint/hdf5/gzip.hpp>
-#include <allsync/checkpoint/hdf5/session.hpp>
 #include <allsync/checkpoint/stored_tensor.hpp>
 #include <allsync/engine/partition.hpp>
 
@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <utility>
 #include <vector>
 
 namespace allsync::detail::h5 {
@@ -38,19 +37,16 @@ public:
     }
     H5Pget_chunk(properties, static_cast<int>(chunk_.size()), chunk_.data());
     std::vector<H5Z_filter_t> filters;
-    for (int index = 0; index < H5Pget_nfilters(properties); ++index) {
-      unsigned setting = 0;
-      std::size_t settings = 1;
-      filters.push_back(
-          H5Pget_filter2(properties, static_cast<unsigned>(index), nullptr, &settings, &setting, 0, nullptr, nullptr));
-      level_ = filters.back() == H5Z_FILTER_DEFLATE ? static_cast<int>(std::min(setting, 9U)) : level_;
+    for (const filter& used : filters_of(properties)) {
+      filters.push_back(used.id);
+      level_ = used.id == H5Z_FILTER_DEFLATE ? static_cast<int>(std::min(used.first_setting, 9U)) : level_;
     }
     unsigned options = 0; // which can leave the chunks at the edges unfiltered
     H5Pget_chunk_opts(properties, &options);
-    planes_ = filters == std::vector<H5Z_filter_t>{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE} ? unit : 1;
-    is_ours_ = is_native && options == 0 && chunk_bytes() <= most_bytes && !filters.empty() &&
-               filters.back() == H5Z_FILTER_DEFLATE &&
-               (filters.size() == 1 || (filters.size() == 2 && filters[0] == H5Z_FILTER_SHUFFLE));
+    const bool is_shuffled = filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
+    planes_ = is_shuffled ? unit : 1;
+    is_ours_ = is_native && options == 0 && chunk_bytes() <= most_bytes &&
+               (is_shuffled || filters == std::vector{H5Z_FILTER_DEFLATE});
   }
 
   int gzip_level() const { return level_; }
@@ -178,33 +174,5 @@ private:
   int level_ = 0;
   bool is_ours_ = false;
 };
-
-/// A box as the library takes it: the space in memory, and that in the file.
-inline std::pair<handle, handle> spaces_of(const session& in, hid_t dataset, const box& part) {
-  handle in_file = in.own(H5Dget_space(dataset));
-  if (!part.start.empty()) {
-    in.check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, part.start.data(), nullptr, part.count.data(), nullptr));
-  }
-  return {in.own(H5Screate_simple(static_cast<int>(part.count.size()), part.count.data(), nullptr)),
-          std::move(in_file)};
-}
-
-/// A chunk as the file has it. Empty if it was never written, or skipped a filter.
-inline std::vector<std::byte> read_packed(const session& in, hid_t dataset, const point& corner,
-                                          std::size_t most_bytes) {
-  hsize_t size = 0;
-  std::uint32_t skipped = 0;
-  if (H5Dget_chunk_storage_size(dataset, corner.data(), &size) < 0 || size == 0 || size > most_bytes) {
-    return {};
-  }
-  std::vector<std::byte> packed(size);
-#if H5_VERSION_GE(2, 0, 0)
-  std::size_t room = packed.size();
-  in.check(H5Dread_chunk2(dataset, H5P_DEFAULT, corner.data(), &skipped, packed.data(), &room));
-#else
-  in.check(H5Dread_chunk(dataset, H5P_DEFAULT, corner.data(), &skipped, packed.data()));
-#endif
-  return skipped == 0 ? packed : std::vector<std::byte>();
-}
 
 } // namespace allsync::detail::h5

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <allsync/checkpoint/contents.hpp>
-#include <allsync/checkpoint/hdf5/chunks.hpp>
-#include <allsync/checkpoint/hdf5/tree.hpp>
-#include <allsync/checkpoint/hdf5/values.hpp>
+#include <allsync/checkpoint/hdf5/dataset.hpp>
 
 #include <algorithm>
 #include <array>
@@ -18,31 +16,6 @@
 
 namespace allsync::detail::h5 {
 
-/// Whether a dataset's elements are stored just as they lie in memory.
-inline bool is_native(const session& in, hid_t dataset, std::optional<dtype> type) {
-  const handle stored = in.own(H5Dget_type(dataset));
-  return type && H5Tequal(stored, memory_type(in, stored, type)) > 0;
-}
-
-/// Where such elements lie in one block of the file, so that the library is not needed for them.
-inline std::optional<std::uint64_t> plain_offset(const session& in, hid_t dataset, const stored_tensor& stored) {
-  const bool is_plain = H5Pget_layout(creation_properties(in, dataset)) == H5D_CONTIGUOUS && stored.bytes > 0 &&
-                        H5Dget_storage_size(dataset) == stored.bytes && is_native(in, dataset, stored.type);
-  return is_plain ? std::optional<std::uint64_t>(H5Dget_offset(dataset)) : std::nullopt;
-}
-
-inline chunking chunking_of(const session& in, hid_t dataset, std::span<const std::int64_t> shape,
-                            std::optional<dtype> type) {
-  return {creation_properties(in, dataset), shape, H5Tget_size(in.own(H5Dget_type(dataset))),
-          is_native(in, dataset, type)};
-}
-
-/// Keras marks it so.
-inline bool is_opaque_bfloat16(const session& in, hid_t dataset, hid_t type) {
-  return H5Tget_class(type) == H5T_OPAQUE && H5Tget_size(type) == 2 && H5Aexists(dataset, "dtype") > 0 &&
-         text_of(in, in.own(H5Aopen(dataset, "dtype", H5P_DEFAULT))) == "bfloat16";
-}
-
 /// The library's caches for an open file are large, so it has the file only during a read.
 class source final : public tensor_source {
 public:
@@ -52,6 +25,13 @@ public:
     handle opened = in.own(H5Fopen(file_.name().c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
     file_.reopen(); // which checks that it is still the same
     return opened;
+  }
+
+  /// The bytes before the library's part of the file, such as MATLAB's header.
+  std::string user_block(const session& in, hid_t opened) const {
+    hsize_t size = 0;
+    in.check(H5Pget_userblock(in.own(H5Fget_create_plist(opened)), &size));
+    return file_.reopen().read_text(0, size);
   }
 
   checkpoint list() const {
@@ -95,18 +75,6 @@ public:
 private:
   static constexpr std::uint64_t through_the_library = ~std::uint64_t{0};
 
-  static void require_filters(const session& in, hid_t properties) {
-    for (int index = 0; index < H5Pget_nfilters(properties); ++index) {
-      std::array<char, 64> name{};
-      const H5Z_filter_t filter = H5Pget_filter2(properties, static_cast<unsigned>(index), nullptr, nullptr, nullptr,
-                                                 name.size() - 1, name.data(), nullptr);
-      if (H5Zfilter_avail(filter) <= 0) {
-        in.fail(text({"it is compressed with ", quote(name.data()), " (filter ", filter,
-                      "), which needs a plugin on HDF5_PLUGIN_PATH; or save it with compression=\"gzip\""}));
-      }
-    }
-  }
-
   struct packed_chunk {
     box part;
     point corner;
@@ -121,13 +89,17 @@ private:
     const handle opened = open(in);
     const handle dataset = in.own(H5Dopen2(opened, stored.name.c_str(), H5P_DEFAULT));
     const handle type = in.own(H5Dget_type(dataset));
-    require_filters(in, creation_properties(in, dataset));
+    const handle properties = creation_properties(in, dataset);
+    require_filters(in, properties);
     if (is_text(type)) {
       whole_value(in, dataset).joined_text().copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
       return {};
     }
     if (has_pointers(in, type)) {
       in.fail("it holds references or lists of varying length");
+    }
+    if (skips_gaps(in, properties)) {
+      std::fill(out.begin(), out.end(), std::byte{});
     }
     const std::optional<dtype> known = type_table(in).identify(in, type);
     const chunking layout = chunking_of(in, dataset, stored.shape, known);
@@ -172,6 +144,7 @@ private:
       stored.type.reset();
       stored.bytes = 0;
     } else if (is_text(type)) {
+      require_filters(in, properties);
       stored.bytes = whole_value(in, found.object).joined_text().size();
       stored.unit = std::max<std::size_t>(stored.bytes, 1);
     }
