@@ -1,13 +1,10 @@
-// Each optimizer, sparse gradients and set-up, beside the least that MPI must do for them.
+// Sparse gradients and set-up, beside the least that MPI must do for them.
 #include "mpi_baselines.hpp"
 #include "session.hpp"
-#include "timed_model.hpp"
-#include "values.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
-#include <memory>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -19,33 +16,6 @@ struct pair : as::scope<"pair"> {};
 void nothing() {}
 
 } // namespace
-
-/// The peer only takes the mean, and leaves out the update.
-void time_optimizers(session& current, const std::string& model) {
-  const std::vector<parameter_spec> parameters = read_parameters(model);
-  const int rank = current.world.rank();
-  std::vector<float> flat(total_size(parameters));
-  std::vector<contender> all{{"MPI buckets' mean", [&] { fill(flat, rank); }, [&] { mpi_bucketed_mean(flat); },
-                              [&](int) { return holds_multiple(flat, (current.world.size() + 1) / 2.0); }}};
-  std::deque<timed_model> models;
-  const auto add = [&]<class Rule>(const char* name, const Rule& rule, const as::step_settings& settings = {}) {
-    timed_model& timed = models.emplace_back(current.world, parameters, memory::library);
-    const auto optimizer = std::make_shared<as::optimizer<as::host::communicator, Rule>>(
-        timed.model, rule, as::optimizer_options<Rule>{.step = settings});
-    all.push_back({name,
-                   [&timed, rank] {
-                     std::for_each(timed.gradients.begin(), timed.gradients.end(),
-                                   [&](auto gradient) { fill(gradient, rank); });
-                   },
-                   [=] { optimizer->step(); }, [&timed](int) { return timed.weights.back()[0] * base_value(0) < 0; }});
-  };
-  add("SGD with momentum", as::sgd{.momentum = 0.9});
-  add("RMSprop", as::rmsprop{});
-  add("AdamW", as::adamw{});
-  add("AdamW, clipped", as::adamw{}, {.clip = as::clip_global_norm(1)});
-  current.results.add(
-      {"optimizers", model, flat.size() * sizeof(float), 0, race(current.world, all, 1, current.budget)});
-}
 
 /// Each rank touches `bytes` of random rows of a table. The peer gathers them, and adds them into a dense gradient.
 void time_sparse(session& current, std::size_t bytes) {

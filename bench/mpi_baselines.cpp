@@ -3,7 +3,9 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 namespace bench {
 
@@ -22,6 +24,27 @@ void for_each_summed_bucket(std::span<float> gradients, Finish finish) {
   }
 }
 
+auto adamw_at(int step) {
+  const auto step_size = static_cast<float>(1e-3 / (1 - std::pow(0.9, step)));
+  const auto root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(0.999, step)));
+  return [=](float gradient, float& weight, float& mean, float& mean_square) {
+    mean = 0.9F * mean + 0.1F * gradient;
+    mean_square = 0.999F * mean_square + 0.001F * gradient * gradient;
+    weight = weight * (1 - 1e-5F) - step_size * mean / (std::sqrt(mean_square) * root_correction + 1e-8F);
+  };
+}
+
+double sum_of_squares(std::span<const float> values) {
+  std::array<float, 32> sums{}; // the compiler may not reorder one sum
+  for (; values.size() >= sums.size(); values = values.subspan(sums.size())) {
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      sums[i] += values[i] * values[i];
+    }
+  }
+  return std::inner_product(values.begin(), values.end(), values.begin(),
+                            std::accumulate(sums.begin(), sums.end(), 0.0));
+}
+
 } // namespace
 
 void mpi_bucketed_mean(std::span<float> gradients) {
@@ -32,18 +55,67 @@ void mpi_bucketed_mean(std::span<float> gradients) {
   });
 }
 
-void mpi_bucketed_adamw(std::span<float> gradients, float* __restrict weights, float* __restrict means,
-                        float* __restrict mean_squares, int step) {
-  const auto step_size = static_cast<float>(1e-3 / (1 - std::pow(0.9, step)));
-  const auto root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(0.999, step)));
-  for_each_summed_bucket(gradients, [=](std::size_t first, std::size_t end, float scale) {
-    for (std::size_t i = first; i < end; ++i) {
-      const float gradient = gradients[i] * scale;
-      const float mean = means[i] = 0.9F * means[i] + 0.1F * gradient;
-      const float mean_square = mean_squares[i] = 0.999F * mean_squares[i] + 0.001F * gradient * gradient;
-      weights[i] = weights[i] * (1 - 1e-5F) - step_size * mean / (std::sqrt(mean_square) * root_correction + 1e-8F);
+void mpi_packed_mean(std::span<const std::span<float>> gradients, std::span<float> bucket) {
+  for (auto first = gradients.begin(); first != gradients.end();) {
+    auto end = first;
+    auto filled = bucket.begin();
+    for (; end != gradients.end() && std::ssize(*end) <= bucket.end() - filled; ++end) {
+      filled = std::copy(end->begin(), end->end(), filled);
     }
+    if (end == first) {
+      mpi_bucketed_mean(*first++);
+      continue;
+    }
+    mpi_bucketed_mean({bucket.begin(), filled});
+    for (filled = bucket.begin(); first != end; filled += std::ssize(*first++)) {
+      std::copy_n(filled, first->size(), first->begin());
+    }
+  }
+}
+
+void flat_trainer::sgd() {
+  for_each_summed_bucket(gradients(), [&](std::size_t first, std::size_t end, float scale) {
+    update(first, end, scale, [](float gradient, float& weight, float& velocity, float& /*unused*/) {
+      weight -= 1e-3F * (velocity = 0.9F * velocity + gradient);
+    });
   });
+}
+
+void flat_trainer::rmsprop() {
+  for_each_summed_bucket(gradients(), [&](std::size_t first, std::size_t end, float scale) {
+    update(first, end, scale, [](float gradient, float& weight, float& mean_square, float& /*unused*/) {
+      mean_square = 0.99F * mean_square + 0.01F * gradient * gradient;
+      weight -= 1e-2F * gradient / (std::sqrt(mean_square) + 1e-8F);
+    });
+  });
+}
+
+void flat_trainer::adamw() {
+  for_each_summed_bucket(gradients(), [&, rule = adamw_at(++steps)](std::size_t first, std::size_t end, float scale) {
+    update(first, end, scale, rule);
+  });
+}
+
+void flat_trainer::clipped_adamw() {
+  double squares = 0;
+  float to_mean = 0;
+  for_each_summed_bucket(gradients(), [&](std::size_t first, std::size_t end, float scale) {
+    squares += sum_of_squares(gradients().subspan(first, end - first));
+    to_mean = scale;
+  });
+  const double shrinking = std::min(1.0, 1 / (std::sqrt(squares) * to_mean + 1e-6));
+  update(0, size_, to_mean * static_cast<float>(shrinking), adamw_at(++steps));
+}
+
+template <class Rule>
+void flat_trainer::update(std::size_t first, std::size_t end, float scale, Rule rule) {
+  const auto run = [&](const float* __restrict gradient, float* __restrict weight, float* __restrict one,
+                       float* __restrict other) {
+    for (std::size_t i = first; i < end; ++i) {
+      rule(gradient[i] * scale, weight[i], one[i], other[i]);
+    }
+  };
+  run(part(0).data(), part(1).data(), part(2).data(), part(3).data());
 }
 
 void mpi_sparse_mean(std::span<const std::int64_t> rows, std::span<const float> values,

@@ -1,4 +1,4 @@
-// The mean of real models' gradients, alone and with AdamW, beside hand-written MPI buckets.
+// The mean of real models' gradients, alone and with each optimizer, beside hand-written MPI buckets.
 #include "mpi_baselines.hpp"
 #include "session.hpp"
 #include "timed_model.hpp"
@@ -42,16 +42,39 @@ void time_gradients(session& current, const std::string& model) {
           {averaging("MPI buckets", {flat}, [&] { mpi_bucketed_mean(flat); }),
            averaging("ordinary", ordinary.gradients, [&] { ordinary.model.allreduce_gradients(as::mean); }),
            averaging("library", library.gradients, [&] { library.model.allreduce_gradients(as::mean); })});
+  std::vector<float> bucket((std::size_t{1} << 20) / sizeof(float));
+  add_row(current, "scattered", model, flat.size(),
+          {averaging("MPI buckets, packed", ordinary.gradients, [&] { mpi_packed_mean(ordinary.gradients, bucket); }),
+           averaging("ordinary", ordinary.gradients, [&] { ordinary.model.allreduce_gradients(as::mean); })});
+}
+
+void time_optimizers(session& current, const std::string& model) {
+  const std::vector<parameter_spec> parameters = read_parameters(model);
+  const std::size_t size = total_size(parameters);
+  timed_model library(current.world, parameters, memory::library);
+  const auto stepping = [&](const char* name, std::span<float> weights, const tensors& gradients,
+                            std::function<void()> step) {
+    return contender{name, filling(gradients, current.world.rank()), std::move(step),
+                     [=](int /*calls*/) { return weights[0] * base_value(0) < 0; }};
+  };
+  const auto add = [&](const char* name, void (flat_trainer::*by_hand)(), const auto& rule, as::clipping clip = {}) {
+    flat_trainer flat(size);
+    as::optimizer optimizer(library.model, rule, {.step = {.clip = clip}});
+    library.weights.back()[0] = 0;
+    add_row(current, "optimizers", model + " " + name, size,
+            {stepping("MPI buckets", flat.weights(), {flat.gradients()}, [&] { (flat.*by_hand)(); }),
+             stepping("library", library.weights.back(), library.gradients, [&] { optimizer.step(); })});
+  };
+  add("SGD", &flat_trainer::sgd, as::sgd{.momentum = 0.9});
+  add("RMSprop", &flat_trainer::rmsprop, as::rmsprop{});
+  add("AdamW", &flat_trainer::adamw, as::adamw{});
+  add("clipped", &flat_trainer::clipped_adamw, as::adamw{}, as::clip_global_norm(1));
 }
 
 void time_step(session& current, const std::string& model) {
   const std::vector<parameter_spec> parameters = read_parameters(model);
   const std::size_t size = total_size(parameters);
-  // Each starts at another place in its page, or the four streams would evict each other from the cache.
-  constexpr std::size_t gap = 208;
-  std::vector<float> flat(4 * (size + gap));
-  const auto part = [&](std::size_t index) { return std::span(flat).subspan(index * (size + gap), size); };
-  int flat_steps = 0;
+  flat_trainer flat(size);
   timed_model ordinary(current.world, parameters, memory::ordinary);
   timed_model library(current.world, parameters, memory::library);
   as::optimizer on_ordinary(ordinary.model, as::adamw{});
@@ -65,11 +88,7 @@ void time_step(session& current, const std::string& model) {
   };
   add_row(
       current, "step", model, size,
-      {stepping("MPI buckets + AdamW", {part(1)}, {part(0)},
-                [&] {
-                  return mpi_bucketed_adamw(part(0), part(1).data(), part(2).data(), part(3).data(), ++flat_steps),
-                         flat_steps;
-                }),
+      {stepping("MPI buckets + AdamW", {flat.weights()}, {flat.gradients()}, [&] { return flat.adamw(), flat.steps; }),
        stepping("ordinary", ordinary.weights, ordinary.gradients,
                 [&] { return on_ordinary.step(), on_ordinary.steps(); }),
        stepping("library", library.weights, library.gradients, [&] { return on_library.step(), on_library.steps(); })});

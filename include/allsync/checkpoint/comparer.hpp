@@ -1,9 +1,9 @@
 #pragma once
 
 #include <allsync/checkpoint/contents.hpp>
-#include <allsync/checkpoint/nan.hpp>
 #include <allsync/checkpoint/real_kernels.hpp>
 #include <allsync/checkpoint/type_kind.hpp>
+#include <allsync/ops/pack.hpp>
 
 #include <algorithm>
 #include <array>

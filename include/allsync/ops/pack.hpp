@@ -122,6 +122,8 @@ ALLSYNC_HOST_DEVICE bool is_finite(double value) {
   return (bit_cast<std::int64_t>(value) & 0x7fffffffffffffff) < infinity_bits<double>;
 }
 
+inline bool is_nan(double value) { return (bit_cast<std::int64_t>(value) & INT64_MAX) > infinity_bits<double>; }
+
 /// Finite and not negative.
 inline bool is_amount(double value) { return is_finite(value) && value >= 0; }
 

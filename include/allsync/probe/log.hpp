@@ -1,9 +1,9 @@
 #pragma once
 
-#include <allsync/checkpoint/nan.hpp>
 #include <allsync/checkpoint/safetensors.hpp>
 #include <allsync/engine/communicator.hpp>
 #include <allsync/engine/host/group.hpp>
+#include <allsync/ops/pack.hpp>
 #include <allsync/probe/report.hpp>
 
 #include <sys/file.h>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <allsync/checkpoint/nan.hpp>
 #include <allsync/ops/ops.hpp>
+#include <allsync/ops/pack.hpp>
 #include <allsync/probe/value.hpp>
 
 #include <array>

@@ -8,7 +8,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -61,7 +60,8 @@ public:
         const storage* other = what == cargo::gradients      ? &tensor.value
                                : tensor.has_dense_gradient() ? &*tensor.gradient
                                                              : nullptr;
-        items_.push_back({index, memory->tensor, other != nullptr ? std::optional(other->tensor.type) : std::nullopt});
+        items_.push_back({index, memory->tensor.bytes(), memory->tensor.type,
+                          other != nullptr ? std::optional(other->tensor.type) : std::nullopt});
         // The least vote counts, so only the first rank's do, except on whose memory it is.
         const bool leads = team.rank() == 0;
         constexpr std::int64_t abstain = std::numeric_limits<std::int64_t>::max();
@@ -82,7 +82,7 @@ public:
   [[gnu::cold]] std::vector<bucket_layout> cut(std::size_t bucket_bytes) const {
     std::map<std::tuple<dtype, std::optional<dtype>, bool>, std::vector<item>> kinds;
     for (const item& tensor : items_) {
-      kinds[{tensor.tensor.type, tensor.partner, tensor.is_library}].push_back(tensor);
+      kinds[{tensor.type, tensor.partner, tensor.is_library}].push_back(tensor);
     }
     std::vector<bucket_layout> buckets;
     for (auto& [kind, items] : kinds) {
@@ -93,9 +93,9 @@ public:
       for (const item& tensor : items) {
         // A large tensor alone in its bucket is reduced where it lies; with others it would be packed.
         bucket_layout alone = empty;
-        bucket_layout& chosen = !is_one_block && tensor.tensor.bytes() >= bucket_bytes ? alone : open;
+        bucket_layout& chosen = !is_one_block && tensor.bytes >= bucket_bytes ? alone : open;
         chosen.members.push_back(tensor.index);
-        chosen.bytes += tensor.tensor.bytes();
+        chosen.bytes += tensor.bytes;
         chosen.lateness = std::max(chosen.lateness, tensor.lateness);
         if (chosen.bytes >= bucket_bytes) {
           buckets.push_back(std::exchange(chosen, empty));
@@ -114,7 +114,8 @@ public:
 private:
   struct item {
     std::size_t index;
-    tensor_ref tensor;
+    std::size_t bytes;
+    dtype type;
     std::optional<dtype> partner;
     std::int64_t lateness = 0;
     std::int64_t address = 0; ///< On the first rank.
@@ -133,22 +134,16 @@ private:
   /// If the tensors tile one flat buffer, orders them last in memory first, so that each bucket is a slice of it.
   /// Neighbours by chance change nothing, since a plan that varied between runs could change NCCL's bits.
   static bool order_as_flat_buffer(std::vector<item>& items) {
-    std::map<std::int64_t, item, std::greater<>> by_address;
-    std::vector<item> ordered;
-    for (const item& tensor : items) {
-      if (tensor.tensor.size == 0) {
-        ordered.push_back(tensor);
-      } else {
-        by_address.emplace(tensor.address, tensor);
-      }
-    }
-    std::int64_t start = 0;
-    for (const auto& [address, lower] : by_address) {
-      if (address == 0 || (start != 0 && address + static_cast<std::int64_t>(lower.tensor.bytes()) != start)) {
-        return false;
-      }
-      start = address;
-      ordered.push_back(lower);
+    std::vector<item> ordered = items;
+    const auto filled =
+        std::stable_partition(ordered.begin(), ordered.end(), [](const item& i) { return i.bytes == 0; });
+    std::sort(filled, ordered.end(), [](const item& a, const item& b) { return a.address > b.address; });
+    const auto leaves_a_gap = [](const item& upper, const item& lower) {
+      return lower.address + static_cast<std::int64_t>(lower.bytes) != upper.address;
+    };
+    if ((filled != ordered.end() && ordered.back().address == 0) ||
+        std::adjacent_find(filled, ordered.end(), leaves_a_gap) != ordered.end()) {
+      return false;
     }
     items = std::move(ordered);
     return true;

@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
-#include <numeric>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace allsync::detail {
@@ -60,15 +60,26 @@ struct registry {
 
   /// Collective over the world. Applies the rules and finds the ties, or throws on every rank.
   [[gnu::cold]] void settle(host::group& world, const call& committing) {
-    by_name.resize(entries.size());
-    std::iota(by_name.begin(), by_name.end(), 0);
-    std::sort(by_name.begin(), by_name.end(),
-              [&](std::size_t a, std::size_t b) { return entries[a].name < entries[b].name; });
+    sort_by_name();
     apply_rules(world, committing);
     world.fail_together(committing, find_mistake());
   }
 
 private:
+  /// Entries are large and far apart, so their names are sorted without them. Names with numbers in order of
+  /// registration are a bad case for quicksort.
+  void sort_by_name() {
+    std::vector<std::pair<std::string_view, std::size_t>> names;
+    for (const entry& tensor : entries) {
+      names.emplace_back(tensor.name, names.size());
+    }
+    std::stable_sort(names.begin(), names.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    by_name.clear();
+    for (const auto& [name, index] : names) {
+      by_name.push_back(index);
+    }
+  }
+
   void apply_rules(host::group& world, const call& committing) {
     pattern_check patterns;
     for (const name_rule& rule : rules) {

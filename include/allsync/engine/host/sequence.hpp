@@ -55,6 +55,14 @@ public:
             holder.end - index};
   }
 
+  /// The same, for a kernel. Tensors too small to be worth a call each count as one strided run.
+  run long_run_at(std::size_t index) const {
+    constexpr std::size_t shortest = 1024;
+    const piece holder = piece_at(index);
+    const bool is_short = pieces_.size() > 1 && (holder.end - holder.first) * element_size() < shortest;
+    return is_short ? run{nullptr, std::min(size() - index, 8 * shortest / element_size())} : run_at(index);
+  }
+
   void read(detail::index_range range, std::byte* out, detail::stores how = detail::stores::cached) const {
     copy<false>(range, out, how);
   }
@@ -66,13 +74,15 @@ public:
   void write_and_refill(detail::index_range range, std::byte* cell, const sequence& source,
                         detail::index_range next) const {
     while (range.count > 0 && next.count > 0) {
-      const run out = run_at(range.first);
-      const run in = source.run_at(next.first);
-      if (out.data == nullptr || in.data == nullptr) {
-        break;
-      }
+      const run out = long_run_at(range.first);
+      const run in = source.long_run_at(next.first);
       const std::size_t count = std::min({range.count, next.count, out.count, in.count});
-      detail::relay_bytes(out.data, cell, in.data, count * element_size());
+      if (out.data != nullptr && in.data != nullptr) {
+        detail::relay_bytes(out.data, cell, in.data, count * element_size());
+      } else {
+        write({range.first, count}, cell);
+        source.read({next.first, count}, cell);
+      }
       cell += count * element_size();
       range = range.after(count);
       next = next.after(count);
@@ -92,6 +102,7 @@ private:
       if (pieces_[recent].first <= index && index <= pieces_[recent].end) {
         while (index == pieces_[recent].end && recent + 1 < pieces_.size()) {
           ++recent;
+          fetch_piece(recent + 4);
         }
         return pieces_[recent];
       }
@@ -100,6 +111,17 @@ private:
         std::partition_point(pieces_.begin(), pieces_.end(), [&](const piece& p) { return p.end <= index; });
     recent_ = {static_cast<std::size_t>(found - pieces_.begin()), recent_[0]};
     return *found;
+  }
+
+  /// The processor cannot foresee where the next tensors lie.
+  void fetch_piece(std::size_t index) const {
+    if (index < pieces_.size() && pieces_[index].strided == nullptr) {
+      const piece& coming = pieces_[index];
+      const std::size_t bytes = std::min<std::size_t>((coming.end - coming.first) * element_size(), 1024);
+      for (std::size_t at = 0; at < bytes; at += detail::cache_line) {
+        __builtin_prefetch(coming.data + at);
+      }
+    }
   }
 
   template <bool Write>

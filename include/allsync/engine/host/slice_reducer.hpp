@@ -82,14 +82,15 @@ private:
     }
   }
 
-  /// This rank's own values are read and written where they lie, a run at a time; strided ones pass through scratch.
+  /// This rank's own values are read and written where they lie, a run at a time; strided and tiny ones pass through
+  /// scratch.
   void reduce_cells(const reduce_job& job, detail::index_range range) {
     const std::size_t width = job.input.element_size();
     const std::size_t output_first = range.first - (job.scatters ? job.slices[rank_].first : 0);
     const bool keeps = job.keeps(rank_);
     for (std::size_t done = 0; done < range.count;) {
-      const sequence::run in = job.input.run_at(range.first + done);
-      const sequence::run out = keeps ? job.output.run_at(output_first + done) : in;
+      const sequence::run in = job.input.long_run_at(range.first + done);
+      const sequence::run out = keeps ? job.output.long_run_at(output_first + done) : in;
       std::size_t count = std::min({range.count - done, in.count, out.count});
       if (in.data == nullptr || out.data == nullptr) {
         count = std::min(count, scratch_bytes / std::max(width, job.output.element_size()));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <allsync/engine/host/sequence.hpp>
+#include <allsync/ops/sum_of_squares.hpp>
 #include <allsync/ops/sweep.hpp>
 #include <allsync/train/optim/update.hpp>
 
@@ -33,6 +34,9 @@ struct update_run {
   template <std::size_t Lanes>
   [[gnu::always_inline]] void at(std::size_t index) const {
     using values = lanes_of<real, Lanes>;
+    if constexpr (Lanes > 1) {
+      fetch_inputs(index);
+    }
     const values weight = load_real<Weight, Lanes>(targets.back(), index);
     values state[4]; // compilers keep this form in registers
     with_each_state([&](int k) __attribute__((always_inline)) {
@@ -52,6 +56,20 @@ struct update_run {
     store_real<Weight>(targets, index, result);
   }
 
+  [[gnu::always_inline]] void fetch_inputs(std::size_t index) const {
+    for (const std::byte* source : sources) {
+      fetch_ahead(source + index * sizeof(Gradient));
+    }
+    for (const std::byte* target : targets) {
+      fetch_ahead(target + index * sizeof(Weight));
+    }
+    with_each_state([&](int k) __attribute__((always_inline)) {
+      if (k < state_count) {
+        fetch_ahead(states[k] + index * sizeof(real));
+      }
+    });
+  }
+
   template <class Visit, int K = 0>
   [[gnu::always_inline]] static void with_each_state(const Visit& visit) {
     if constexpr (K < Rule::max_states) {
@@ -67,7 +85,7 @@ void update_elements(const update_context<Rule>& context, const segment& part, s
                      std::span<const std::byte* const> sources, const real_t<Weight>* weights,
                      std::span<std::byte* const> targets) {
   using real = real_t<Weight>;
-  const parameter_plan<Rule>& plan = context.plans[part.parameter];
+  const parameter_plan<Rule>& plan = context.plans[context.plans[part.parameter].twin];
   const std::size_t offset = part.state + skipped * sizeof(real);
   update_run<Rule, Weight, Gradient> run{sources,
                                          weights,
@@ -83,24 +101,6 @@ void update_elements(const update_context<Rule>& context, const segment& part, s
   }
   sweep<real>(run, count);
 }
-
-/// Sums squares in float64, in an order that is the same for every instruction set.
-template <class T>
-struct square_run {
-  static constexpr bool takes_packs = true;
-  static constexpr std::size_t lanes = wide_register / sizeof(real_t<T>);
-
-  const std::byte* values;
-  std::array<double, lanes> sums{};
-
-  template <std::size_t Lanes>
-  [[gnu::always_inline]] void at(std::size_t index) {
-    using doubles = lanes_of<double, Lanes>;
-    const doubles value = convert<double>(load_real<T, Lanes>(values, index));
-    auto* const sum = reinterpret_cast<std::byte*>(&sums[Lanes == lanes ? 0 : index % lanes]);
-    unaligned<doubles>::store(sum, unaligned<doubles>::load(sum) + value * value);
-  }
-};
 
 template <>
 class updater<host_space> {
@@ -122,13 +122,11 @@ public:
     visit_types(given.work, source,
                 [&]<class Weight, class Gradient>(std::type_identity<Weight>, std::type_identity<Gradient>) {
                   for (const segment& part : given.work.segments) {
-                    in_blocks<Gradient>(
-                        part, source, [&](std::size_t /*skipped*/, std::size_t count, const std::byte* gradient) {
-                          square_run<Gradient> run{gradient};
-                          sweep<real_t<Gradient>>(run, count);
-                          squares[part.parameter] +=
-                              std::accumulate(run.sums.begin(), run.sums.end(), 0.0) * source.weight * source.weight;
-                        });
+                    in_blocks<Gradient>(part, source,
+                                        [&](std::size_t /*skipped*/, std::size_t count, const std::byte* gradient) {
+                                          squares[part.parameter] +=
+                                              sum_of_squares<Gradient>(gradient, count) * source.weight * source.weight;
+                                        });
                   }
                 });
   }

@@ -60,13 +60,24 @@ private:
       if (context_->plans[part->parameter].is_active) {
         const auto first = static_cast<std::size_t>(std::max<std::ptrdiff_t>(start_of(*part), 0));
         publish_unchanged(task, done * sizeof(T), first * sizeof(T));
+        // Neighbours with the same plan are one run, with any padding between them.
+        const segment& opening = *part;
+        while (part + 1 != segments.end() && start_of(part[1]) < static_cast<std::ptrdiff_t>(count) &&
+               has_same_plan(part[1], opening)) {
+          ++part;
+        }
         done = std::min(static_cast<std::size_t>(end_of(*part)), count);
         shift(task.sources, first * sizeof(T), sources_);
         shift(task.targets, first * sizeof(T), targets_);
-        update_elements<T, T>(*context_, *part, first - start_of(*part), done - first, sources_, weights, targets_);
+        update_elements<T, T>(*context_, opening, first - start_of(opening), done - first, sources_, weights, targets_);
       }
     }
     publish_unchanged(task, done * sizeof(T), task.bytes);
+  }
+
+  bool has_same_plan(const segment& next, const segment& active) const {
+    const parameter_plan<Rule>& plan = context_->plans[next.parameter];
+    return plan.is_active && plan.twin == context_->plans[active.parameter].twin;
   }
 
   /// Peers collect the whole slice, with its padding and its parameters without a gradient.

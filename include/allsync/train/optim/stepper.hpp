@@ -46,7 +46,8 @@ public:
                                     .copies_slices_to_hosts = options.overlap}),
         book_(rule, options, map(), model().entries(), exchange_.roll_calls().size(), exchange_.world(),
               exchange_.set_up()),
-        statuses_(map().parameters.size()), slots_(world()), reductions_seen_(model().reductions_at_last_step) {
+        statuses_(map().parameters.size()), latest_plans_(book_.resolved().size()), slots_(world()),
+        reductions_seen_(model().reductions_at_last_step) {
     const bool has_halves = std::any_of(map().buckets.begin(), map().buckets.end(),
                                         [](const auto& bucket) { return is_half(bucket.type); });
     const std::vector<char> halves_by_rank = exchange_.world().share(exchange_.set_up(), static_cast<char>(has_halves));
@@ -242,12 +243,14 @@ private:
                           !is_reduced && !is_sparse && communicator_of(index).size() == 1};
     }
     const step_settings& settings = book_.settings;
+    std::fill(latest_plans_.begin(), latest_plans_.end(), statuses_.size());
     kernels<space>::for_each(
         world(), statuses_.size() + 1,
         plan_parameter<Rule>{status_table_.assign(world(), statuses_), rule_table_.assign(world(), book_.resolved()),
                              measures() ? squares_.data() : nullptr, step_counts_.data(), plans_.data(), slot.report(),
                              statuses_.size(), settings.gradient_scale / settings.loss_scale.value_or(1), own_weight(),
-                             settings.clip, guards()});
+                             settings.clip, guards(),
+                             std::same_as<space, host_space> ? latest_plans_.data() : nullptr});
     return {plans_.data(),
             {states_[0].data(), states_[1].data(), states_[2].data(), states_[3].data()},
             masters_.data(),
@@ -311,6 +314,7 @@ private:
   exchange<Communicator> exchange_;
   rule_book<Rule> book_;
   std::vector<parameter_status> statuses_;
+  std::vector<std::size_t> latest_plans_;
   report_slots<Communicator> slots_;
   std::uint64_t reductions_seen_;
   std::int64_t steps_ = 0;

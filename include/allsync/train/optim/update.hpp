@@ -29,7 +29,8 @@ template <class Rule>
 struct parameter_plan {
   bool is_active;
   int states;
-  double factor; ///< For the gradient: scaling, and clipping by norm.
+  std::size_t twin; ///< A parameter whose plan is the same, and which has it in full; on a GPU, this one.
+  double factor;    ///< For the gradient: scaling, and clipping by norm.
   update_t<Rule, float> in_float;
   update_t<Rule, double> in_double;
 
@@ -63,6 +64,8 @@ struct plan_parameter {
   double own_weight;
   clipping clip;
   bool skips_nonfinite;
+  /// Where the indices come in order: for each group, the last parameter with a plan in full, or else `count`.
+  std::size_t* latest = nullptr;
 
   ALLSYNC_HOST_DEVICE double shrinking(double norm) const {
     const double ratio = clip.limit / (norm + 1e-6); // as PyTorch has it
@@ -83,10 +86,23 @@ struct plan_parameter {
       const double clipped = clip.by == clipping::measure::global_norm   ? shrinking(norm)
                              : clip.by == clipping::measure::tensor_norm ? shrinking(sqrt(squares[index]) * scale)
                                                                          : 1;
-      const group_rule<Rule>& group = rules[status.group];
-      const std::int64_t step = ++steps[index];
-      plans[index] = {true, group.states, scale * clipped * (status.is_unweighted ? own_weight : 1),
-                      update_of<float>(group.rule, step), update_of<double>(group.rule, step)};
+      plan(index, status.group, scale * clipped * (status.is_unweighted ? own_weight : 1));
+    }
+  }
+
+  ALLSYNC_HOST_DEVICE void plan(std::size_t index, std::size_t group, double factor) const {
+    const std::int64_t step = ++steps[index];
+    const std::size_t earlier = latest != nullptr ? latest[group] : count;
+    if (earlier != count && steps[earlier] == step &&
+        bit_cast<std::uint64_t>(plans[earlier].factor) == bit_cast<std::uint64_t>(factor)) {
+      plans[index].twin = earlier;
+      return;
+    }
+    const group_rule<Rule>& own = rules[group];
+    plans[index] = {
+        true, own.states, index, factor, update_of<float>(own.rule, step), update_of<double>(own.rule, step)};
+    if (latest != nullptr) {
+      latest[group] = index;
     }
   }
 };
