@@ -33,3 +33,21 @@ TEST_CASE("reduce_scatter and allgather work in place, and together are an allre
     }
   });
 }
+
+TEST_CASE("ranks may gather in different forms, whether or not their slices are as the last were") {
+  test::on_every_world([](test::world_type& world) {
+    const int rank = world.rank();
+    for (const int extra : {0, 0, 1, 1, 0, 0, 1}) {
+      const int last = rank == world.size() - 1 ? extra : 0;
+      const test::values<int> expected = test::ramp<int>(std::size_t{2} * world.size() + extra, 0);
+      test::buffer<int> mine(world, test::ramp<int>(2 + last, 2 * rank));
+      test::buffer<int> all(world, test::values<int>(expected.size()));
+      if (rank % 2 == 0) {
+        as::allgather(world, mine, all);
+        CHECK(all.read() == expected);
+      } else {
+        CHECK(test::read(world, as::allgather(world, mine).view()) == expected);
+      }
+    }
+  });
+}

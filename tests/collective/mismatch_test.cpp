@@ -56,6 +56,19 @@ TEST_CASE("ranks that disagree on the root, the op, the type or the collective")
       {"the collective", "rank 0 has allreduce", "rank 1 has barrier"});
 }
 
+TEST_CASE("a gather that meets another call is explained, whether it guessed equal slices or not") {
+  test::on_ranks(3, [](test::world_type& world) {
+    test::buffer<float> data(world, {1, 2, 3});
+    for (const int rows : {1, 1 + world.rank()}) {
+      CHECK(as::allgather(world, data.view(0, {rows})).from(0).size() == 1);
+      test::check_throws([&] { world.rank() == 1 ? as::barrier(world) : (void)as::allgather(world, data); },
+                         {"ranks 0, 2 have allgather; rank 1 has barrier"});
+      const std::uint64_t calls = world.control().calls();
+      CHECK(as::allreduce_value(world, calls, as::max) == calls);
+    }
+  });
+}
+
 TEST_CASE("one rank's refusal of its arguments reaches all ranks") {
   check_mismatch(
       [](auto& world, auto& data, bool odd) { as::allreduce(world, data.view(0, {4}, {odd ? 0 : 1}), as::sum); },

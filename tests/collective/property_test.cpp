@@ -90,9 +90,11 @@ public:
         library_(common_() % 2 == 0 ? &library : nullptr) {
     const std::uint64_t scale = std::array{3U, 8U, 20U, 90U}[common_() % 4];
     shape_ = {common_() % scale, 1 + common_() % scale, 1 + common_() % scale};
+    const bool is_even = seed % 8 >= 5; // several in a row, since slices are guessed to be as the last were
+    shape_[0] -= is_even ? shape_[0] % world.size() : 0;
     root_ = static_cast<int>(common_() % world.size());
     for (int rank = 1; rank < world.size(); ++rank) {
-      first_rows_.push_back(common_() % (shape_[0] + 1));
+      first_rows_.push_back(is_even ? shape_[0] / world.size() * rank : common_() % (shape_[0] + 1));
     }
     first_rows_.push_back(shape_[0]);
     std::sort(first_rows_.begin(), first_rows_.end());

@@ -41,6 +41,16 @@ void misuse(const as::mpi::communicator& world, as::model<as::topology<as::mpi::
 #else
   as::broadcast(world, v, as::root{0});
 #endif
+#if CASE == 31 // write the root as
+  (void)as::gather(world, v, 0);
+#else
+  (void)as::gather(world, v, as::root{0});
+#endif
+#if CASE == 32 // write the root as
+  as::reduce(world, v, as::sum, 0);
+#else
+  as::reduce(world, v, as::sum, as::root{0});
+#endif
 #if CASE == 29 // a parameter needs its gradient
   model.parameter("w", as::shared<task>(v));
 #else

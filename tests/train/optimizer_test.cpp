@@ -203,6 +203,27 @@ TEST_CASE("parameter groups, options that change, and two optimizers on one mode
   });
 }
 
+TEST_CASE("allreduce_gradients serves a second optimizer only while its gradients are unchanged") {
+  test::on_ranks(2, [](test::world_type& world) {
+    test::scalars<> tiny(world);
+    as::optimizer first(tiny.model, test::descent, {.name = "first", .parameters = {"a"}});
+    as::optimizer second(tiny.model, test::descent, {.name = "second", .parameters = {"b"}});
+    const auto step_both = [&](const std::function<void()>& between) {
+      tiny.set_gradients(test::by_rank(world, {1, 3}), test::by_rank(world, {2, 4}), 0);
+      tiny.model.allreduce_gradients(as::sum);
+      first.step();
+      between();
+      second.step();
+    };
+    step_both([] {});
+    CHECK(tiny.weights() == std::vector<float>{-4, -6, 0});
+    step_both([&] { tiny.set_gradients(0, test::by_rank(world, {6, 14}), 0); }); // rank 0 sees no change
+    CHECK(tiny.weights() == std::vector<float>{-8, -16, 0});
+    step_both([&] { tiny.model.mark_absent(tiny.b); });
+    CHECK(tiny.weights() == std::vector<float>{-12, -16, 0});
+  });
+}
+
 TEST_CASE("options that differ between ranks, or make no sense, are refused before anything changes") {
   test::on_ranks(2, [](test::world_type& world) {
     test::scalars<> tiny(world);
@@ -217,8 +238,7 @@ TEST_CASE("options that differ between ranks, or make no sense, are refused befo
                                   {"nesterov needs momentum"});
     as::optimizer optimizer(tiny.model, as::sgd{.lr = world.rank() == 0 ? 0.5 : 0.25});
     tiny.set_gradients(1, 1, 1);
-    test::check_throws([&] { optimizer.step(); },
-                       {"rank 0 has step 1, sgd lr=0.5 ", "rank 1 has step 1, sgd lr=0.25 "});
+    test::check_throws([&] { optimizer.step(); }, {"rank 0 has lr=0.5; rank 1 has lr=0.25"});
     optimizer.rule().lr = world.rank() == 0 ? 1 : NAN;
     test::check_throws([&] { optimizer.step(); }, {"rank 1 refused", "lr must be finite"});
     optimizer.rule().lr = 1;
@@ -235,7 +255,7 @@ TEST_CASE("a mismatch in one group stops the step on all ranks, and a retry work
     as::optimizer optimizer(tiny.model, test::descent,
                             {.groups = {{.pattern = "head", .lr_scale = world.rank() == 1 ? 2.0 : 1.0}}});
     tiny.set_gradients(1, 1, 1);
-    test::check_throws([&] { optimizer.step(); }, {"rank 1 has step 1, sgd lr=2 "});
+    test::check_throws([&] { optimizer.step(); }, {"rank 1 has lr=2"});
     optimizer.group("head").lr_scale = 1;
     optimizer.step();
     CHECK(tiny.weights() == std::vector<float>{-1, -1, -1});

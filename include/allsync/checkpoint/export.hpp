@@ -71,7 +71,7 @@ void export_model(const std::filesystem::path& path, const model<Topology>& expo
   core.require_committed("export_model");
   host::group& world = core.world().control();
   const group_layout& tasks = exported.topology().layouts()[Topology::template index_of<Task>()];
-  const std::string subject = detail::text({key.encoded(), " to ", path.native()});
+  const std::string subject = detail::text({"one export for all ranks, of ", key.encoded(), " to ", path.native()});
   const detail::call exporting{
       .name = "export_model", .scope = detail::scope_label<Task>, .subject = detail::label(subject)};
   world.agree(exporting);

@@ -96,7 +96,7 @@ template <ranks Where, class Input>
 
 /// The same, into the root's `output`, which has room for exactly all the inputs. Other ranks' outputs are not used.
 template <ranks Where, class Input, class Output>
-  requires(!std::same_as<std::remove_cvref_t<Output>, root>)
+  requires(!std::same_as<std::remove_cvref_t<Output>, root> && !std::integral<std::remove_cvref_t<Output>>)
 void gather(const Where& where, Input&& input, Output&& output, root to = {}) {
   detail::gather_into(where, std::forward<Input>(input), std::forward<Output>(output), to);
 }

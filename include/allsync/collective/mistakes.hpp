@@ -29,4 +29,14 @@ auto broadcast(const Where& /*where*/, Tensor&& /*data*/, Rank /*from*/) {
                 "allsync: write the root as as::root{rank}; a pointer needs as::view(pointer, {count}).");
 }
 
+template <ranks Where, class Tensor, class Op, std::integral Rank>
+auto reduce(const Where& /*where*/, Tensor&& /*data*/, Op /*op*/, Rank /*to*/) {
+  static_assert(sizeof(Where) == 0, "allsync: write the root as as::root{rank}.");
+}
+
+template <ranks Where, class Input, std::integral Rank>
+auto gather(const Where& /*where*/, Input&& /*input*/, Rank /*to*/) {
+  static_assert(sizeof(Where) == 0, "allsync: write the root as as::root{rank}.");
+}
+
 } // namespace allsync

@@ -28,7 +28,8 @@ template <class Tensor>
 constexpr auto require_scope() {
   static_assert(scoped_tensor<Tensor>,
                 "allsync: on a topology or in a model every tensor needs a scope, since a forgotten "
-                "one would mix private tensors; write as::shared<as::global>(x) if all ranks share it.");
+                "one would mix private tensors; write as::shared<S>(x) with its scope, which is as::global if all "
+                "ranks share it.");
 }
 
 /// Collective. Whether all ranks give the same order.
@@ -56,7 +57,9 @@ struct target {
 
   void add_root(call& to, root from) const {
     to.root = from.rank;
-    to.refuse_if(from.rank < 0 || from.rank >= comm.size() ? "the root is not a rank of this group" : nullptr);
+    to.refuse_if(from.rank < 0 || from.rank >= comm.size()
+                     ? "the root is not a rank of this group, whose ranks count from 0"
+                     : nullptr);
   }
 
   /// If this rank refuses its arguments, tells the others and throws, or for a guess returns false. Engines so never

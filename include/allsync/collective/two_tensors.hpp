@@ -50,16 +50,16 @@ void with_slices(const Target& aimed, const call& described, std::size_t rows, s
     return slice_rows * row_size * sizeof(typename Target::element) <= (std::size_t{4} << 20) / team.size();
   };
   constexpr bool may_guess = !Target::communicator_type::is_stream_ordered;
-  if (may_guess && (team.background().drain(), team.expects_equal_slices)) {
-    bool is_wrong = false;
-    call guess = described;
-    guess.subject.digest = mix(guess.subject.digest + 1, rows);
-    guess.is_wrong_guess = &is_wrong;
-    guess.refuse_if(is_small(rows) ? nullptr : "it is too large to guess");
-    if (const std::size_t total = rows * team.size(); aimed.admit(guess)) {
-      run(guess, slicing{{total, team.size(), 1}, {total * row_size, team.size(), 1}});
+  team.background().drain(); // earlier non-blocking calls may change what is expected
+  if (may_guess && team.expects_equal_slices) {
+    guess equal_rows{rows};
+    call attempt = described;
+    attempt.guess = &equal_rows;
+    attempt.refuse_if(is_small(rows) ? nullptr : "it is too large to guess");
+    if (const std::size_t total = rows * team.size(); aimed.admit(attempt)) {
+      run(attempt, slicing{{total, team.size(), 1}, {total * row_size, team.size(), 1}});
     }
-    if (!is_wrong) {
+    if (!equal_rows.is_wrong) {
       return;
     }
   }

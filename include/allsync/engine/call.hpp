@@ -10,6 +10,13 @@
 
 namespace allsync::detail {
 
+/// A number that the ranks hope to agree on, besides a call. With one, a disagreement or a refusal is no error, and
+/// changes no data. The next call must then be no guess.
+struct guess {
+  std::uint64_t value;
+  bool is_wrong = false;
+};
+
 /// What the ranks of a group must agree on in one collective call. They compare its digest, and spell it out only to
 /// explain a difference.
 struct call {
@@ -24,8 +31,7 @@ struct call {
   bool is_checked = false;       ///< The ranks are known to agree, so an engine for which checks cost may skip them.
 
   bool is_followed = false; ///< Another call on this group comes at once.
-  /// Makes the call a guess: a disagreement or a refusal is no error, and sets this. The next call must be no guess.
-  bool* is_wrong_guess = nullptr;
+  detail::guess* guess = nullptr;
 
   /// The digest that a refusing rank gives. It agrees with nothing, not even with itself.
   static constexpr std::uint64_t refused = 0;

@@ -4,6 +4,7 @@
 #include <allsync/engine/wire.hpp>
 #include <allsync/tensor/text.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
@@ -40,6 +41,26 @@ namespace allsync::detail {
         {out.empty() ? "" : between, name_ranks(holders), holders.size() == 1 ? one_has : many_have, values[first]});
   }
   return out;
+}
+
+/// The same for each rank's list of fields, without those that all ranks have in the same place.
+[[gnu::cold]] inline std::string who_differs(std::span<const int> ranks, std::span<const std::string> lists) {
+  std::vector<std::vector<std::string_view>> fields;
+  for (const std::string& list : lists) {
+    fields.push_back(split_fields(list));
+  }
+  std::vector<std::string> differences(lists.size());
+  for (std::size_t rank = 0; rank < lists.size(); ++rank) {
+    for (std::size_t place = 0; place < fields[rank].size(); ++place) {
+      const auto differs = [&](const auto& theirs) {
+        return place >= theirs.size() || theirs[place] != fields[rank][place];
+      };
+      if (std::any_of(fields.begin(), fields.end(), differs)) {
+        differences[rank] += text({differences[rank].empty() ? "" : ", ", fields[rank][place]});
+      }
+    }
+  }
+  return who_has_what(ranks, std::vector<std::string_view>(differences.begin(), differences.end()));
 }
 
 inline constexpr std::array<std::string_view, 8> call_topics{

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <allsync/ops/divisor.hpp>
 #include <allsync/ops/half_conversion.hpp>
+#include <allsync/ops/integer_mean.hpp>
 #include <allsync/ops/ops.hpp>
 #include <allsync/ops/pack.hpp>
 
@@ -12,31 +14,6 @@
 // The rules for results, once for every engine. An arithmetic reads memory as `lane`s, `lift`s them into the form in
 // which the op combines them, and `lower`s the total. `widest` is the size of a lifted lane, or 0 if it has no packs.
 namespace allsync::detail {
-
-/// The number of ranks, prepared for dividing by it.
-struct divisor {
-  int ranks;
-  bool is_power_of_two;
-  int exponent;   ///< Of the least power of two that is no smaller.
-  float headroom; ///< One over that power.
-
-  ALLSYNC_HOST_DEVICE explicit divisor(int count)
-      : ranks(count), is_power_of_two((count & (count - 1)) == 0),
-        exponent((bit_cast<int>(static_cast<float>(2 * count - 1)) >> 23) - 127),
-        headroom(bit_cast<float>((127 - exponent) << 23)) {}
-
-  /// Divides int32 by a power of two, rounding toward zero.
-  template <class V>
-  ALLSYNC_HOST_DEVICE V shift_down(const V& total) const {
-    return (total + ((total >> 31) & (ranks - 1))) >> exponent;
-  }
-
-  /// Multiplying is faster, and gives the same bits for a power of two.
-  template <class Real, class V>
-  ALLSYNC_HOST_DEVICE V divide(const V& total) const {
-    return is_power_of_two ? total * static_cast<Real>(headroom) : total / static_cast<Real>(ranks);
-  }
-};
 
 template <class Lane, bool HasPacks = true>
 struct as_stored {
@@ -129,69 +106,6 @@ struct widened_mean : in_float32<Half> {
   template <class V>
   ALLSYNC_HOST_DEVICE static V lower(const V& total, const divisor& by) {
     return by.divide<float>(total);
-  }
-};
-
-/// Sums are exact for the 32,768 ranks that a group may have: in int32 for 8 and 16 bits, and in double for 32. A
-/// quotient that is no integer is too far from one for a double's rounding to reach it.
-template <integer_element T>
-struct integer_mean {
-  using lane = T;
-  using exact = std::conditional_t<sizeof(T) <= 2, std::int32_t, double>;
-  using stepping_stone = std::conditional_t<sizeof(T) == 1, std::int16_t, T>; // GCC widens packs only to twice the size
-  static constexpr std::size_t widest = sizeof(exact);
-  template <class V>
-  ALLSYNC_HOST_DEVICE static auto lift(const V& value) {
-    return convert<exact>(convert<stepping_stone>(value));
-  }
-  template <class V>
-  ALLSYNC_HOST_DEVICE static auto lower(const V& total, const divisor& by) {
-    if constexpr (sizeof(T) > 2) {
-      return convert<T>(by.divide<double>(total));
-    } else {
-      return convert<T>(convert<stepping_stone>(
-          by.is_power_of_two ? by.shift_down(total)
-                             : convert<std::int32_t>(convert<double>(total) / static_cast<double>(by.ranks))));
-    }
-  }
-};
-
-/// The upper and lower halves are summed apart, and divided as by hand. Signed values are first moved up to unsigned
-/// ones.
-template <integer_element T>
-  requires(sizeof(T) == 8)
-struct integer_mean<T> {
-  using lane = std::uint64_t;
-  static constexpr std::size_t widest = sizeof(lane);
-  static constexpr lane bias = std::is_signed_v<T> ? lane{1} << 63 : 0;
-
-  template <class V>
-  struct halves {
-    V upper;
-    V lower;
-
-    ALLSYNC_HOST_DEVICE halves operator+(const halves& other) const {
-      return {upper + other.upper, lower + other.lower};
-    }
-  };
-
-  template <class V>
-  ALLSYNC_HOST_DEVICE static halves<V> lift(const V& bits) {
-    return {(bits ^ lane{bias}) >> 32, bits & lane{0xffffffff}};
-  }
-  template <class V>
-  ALLSYNC_HOST_DEVICE static V lower(const halves<V>& total, const divisor& by) {
-    const auto ranks = static_cast<lane>(by.ranks);
-    V quotient = (total.upper << (32 - by.exponent)) + (total.lower >> by.exponent);
-    V remainder = total.lower & (ranks - 1);
-    if (!by.is_power_of_two) {
-      const V upper = total.upper / ranks;
-      const V rest = ((total.upper - upper * ranks) << 32) + total.lower;
-      quotient = (upper << 32) + rest / ranks;
-      remainder = rest - rest / ranks * ranks;
-    }
-    const V rounded_down = quotient ^ lane { bias };
-    return rounded_down + ((rounded_down & (lane{0} - remainder) & lane{bias}) >> 63); // up, if negative and inexact
   }
 };
 

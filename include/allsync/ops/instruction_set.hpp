@@ -11,6 +11,13 @@
 #define ALLSYNC_WIDE_TARGET
 #endif
 
+/// Unrolls the loop that follows, which -O2 alone does not. nvcc lacks this pragma.
+#ifdef __CUDACC__
+#define ALLSYNC_UNROLL
+#else
+#define ALLSYNC_UNROLL _Pragma("GCC unroll 8")
+#endif
+
 namespace allsync::detail {
 
 inline constexpr std::size_t cache_line = 64;

@@ -18,7 +18,7 @@ template <class T, std::size_t Register>
   pack<double, lanes> sums[chains / lanes]{}; // compilers keep this form in registers
   for (; index + chains <= count; index += chains) {
     fetch_ahead(values + index * sizeof(T));
-#pragma GCC unroll 4
+    ALLSYNC_UNROLL
     for (std::size_t first = 0; first < chains; first += lanes) {
       const auto reals = load_real<T, loaded>(values, index + first / loaded * loaded);
       const auto part = convert<double>(unaligned<pack<real_t<T>, lanes>>::load(
@@ -26,7 +26,7 @@ template <class T, std::size_t Register>
       sums[first / lanes] = sums[first / lanes] + part * part;
     }
   }
-#pragma GCC unroll 8
+  ALLSYNC_UNROLL
   for (std::size_t chain = 0; chain < chains; ++chain) {
     total += sums[chain / lanes].lanes[chain % lanes];
   }

@@ -28,7 +28,9 @@ public:
         call_{.name = "gather_probes", .scope = scope, .op = label(reduction_name(how.how))} {
     if (to) {
       call_.root = to->rank;
-      call_.refuse_if(to->rank < 0 || to->rank >= team.size() ? "the root is not a rank of this group" : nullptr);
+      call_.refuse_if(to->rank < 0 || to->rank >= team.size()
+                          ? "the root is not a rank of this group, whose ranks count from 0"
+                          : nullptr);
       receivers_.receiver = static_cast<int>(to->rank);
     }
     call_.refuse_if(how.weight != 1 ? "give a weight where the number is recorded" : nullptr);
@@ -194,6 +196,12 @@ template <class Scope, topology_type Topology>
   report.scope = Scope::name;
   report.group = detail::key_text(topo.layouts()[Topology::template index_of<Scope>()].key_of(topo.rank()));
   return report;
+}
+
+template <topology_type Topology, class... Rest>
+auto gather_probes(const Topology& /*topo*/, probes& /*own*/, Rest... /*rest*/) {
+  static_assert(sizeof(Topology) == 0, "allsync: on a topology, name the scope: as::gather_probes<scope>(...).");
+  return probe_report{};
 }
 
 } // namespace allsync

@@ -53,7 +53,7 @@ public:
     model_core<Communicator>& model = *model_;
     overlap_->flush();
     require_reducible<mean_t>(model, action);
-    take_roll_calls(model, model.roll_calls, nullptr, model.has_interlocked_groups,
+    take_roll_calls(model, model.roll_calls, nullptr, model.has_interlocked_groups, {action},
                     [&](std::size_t team, const char* refusal) {
                       model.roll_calls[team].take(model.communicator_of(team).control(),
                                                   {.name = action, .subject = subject, .refusal = refusal}, model.marks,

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 // The collective calls of a committed model. They allocate nothing.
 namespace allsync::detail {
@@ -98,7 +99,7 @@ void zero_absent(model_core<Communicator>& model, const Communicator& comm, std:
 /// ranks throw it.
 template <class Communicator, class Take>
 void take_roll_calls(model_core<Communicator>& model, std::span<const roll_call> rolls, const char* refusal,
-                     bool tells_world, Take take) {
+                     bool tells_world, const call& in_world, Take take) {
   std::string flaw;
   for (auto& [index, gradient] : model.sparse) {
     flaw += gradient.take_flaw();
@@ -119,8 +120,13 @@ void take_roll_calls(model_core<Communicator>& model, std::span<const roll_call>
       mismatch = mismatch.empty() ? problem.what() : mismatch;
     }
   }
-  if (tells_world && allreduce_value(model.world(), !mismatch.empty(), logical_or)) {
-    for (const std::string& theirs : model.world().control().share_text({"explaining a mismatch"}, mismatch)) {
+  if (tells_world) {
+    host::group& world = model.world().control();
+    bool has_mismatch = !mismatch.empty();
+    const host::sequence flag(view(&has_mismatch));
+    world.reduce(in_world,
+                 {flag, flag, host_reduction(std::type_identity<bool>{}, logical_or), partition(1, world.size(), 1)});
+    for (const std::string& theirs : has_mismatch ? world.share_text(in_world, mismatch) : std::vector<std::string>{}) {
       mismatch = mismatch.empty() ? theirs : mismatch;
     }
   }
@@ -170,12 +176,13 @@ void allreduce_gradients(model_core<Communicator>& model, const Op& op, Accumula
   const auto call_of = [&](std::size_t team) {
     return call{.name = name, .subject = {"the model", model.order().teams[team].digest}, .op = op_label<Op>(how)};
   };
-  take_roll_calls(
-      model, model.roll_calls, nullptr, model.has_interlocked_groups, [&](std::size_t team, const char* refusal) {
-        call described = call_of(team);
-        described.refusal = refusal;
-        model.roll_calls[team].take(model.communicator_of(team).control(), described, model.marks, model.own_weight);
-      });
+  take_roll_calls(model, model.roll_calls, nullptr, model.has_interlocked_groups, {name},
+                  [&](std::size_t team, const char* refusal) {
+                    call described = call_of(team);
+                    described.refusal = refusal;
+                    model.roll_calls[team].take(model.communicator_of(team).control(), described, model.marks,
+                                                model.own_weight);
+                  });
   for (std::size_t team = 0; team < model.roll_calls.size(); ++team) {
     const roll_call& roll = model.roll_calls[team];
     zero_absent(model, model.communicator_of(team), roll.members());

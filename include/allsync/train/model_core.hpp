@@ -3,6 +3,7 @@
 #include <allsync/engine/communicator.hpp>
 #include <allsync/scope/name_scope.hpp>
 #include <allsync/train/bound_bucket.hpp>
+#include <allsync/train/gradient_consumer.hpp>
 #include <allsync/train/gradient_marks.hpp>
 #include <allsync/train/model_memory.hpp>
 #include <allsync/train/plan.hpp>
@@ -26,23 +27,6 @@
 #include <vector>
 
 namespace allsync::detail {
-
-/// Who updates a parameter, and so wants to hear when its gradient is complete.
-template <class Stream>
-class gradient_consumer {
-public:
-  /// Returns whether it will itself wait for that stream before the gradient is read.
-  virtual bool on_written(std::size_t index, Stream written_on) = 0;
-  /// All names of the gradient have been written.
-  virtual void on_complete(std::size_t owner) = 0;
-  virtual bool overlaps() const = 0;
-  /// Whether it has been told of a complete gradient since its last step began.
-  virtual bool is_under_way() const = 0;
-  virtual std::string describe() const = 0;
-
-protected:
-  ~gradient_consumer() = default;
-};
 
 /// A model without its scopes' types: its tensors, and after `commit` its schedule, bound to an engine's memory.
 template <communicator Communicator>
@@ -78,10 +62,11 @@ public:
   std::vector<roll_call> roll_calls;                           ///< For each team, over all its gradients.
   std::map<std::size_t, sparse_gradient<Communicator>> sparse; ///< By entry.
   std::vector<consumer*> consumer_of;                          ///< By entry.
-  std::vector<const consumer*> consumers;
+  std::vector<consumer*> consumers;
   std::uint64_t reductions = 0; ///< Calls of `allreduce_gradients` so far.
   std::uint64_t reductions_at_last_step = 0;
   bool has_interlocked_groups = false;
+  bool sees_backward = false; ///< Whether its wrapper knows when gradients are written, and reduces them again.
 
   model_core(std::span<const std::optional<Communicator>> groups, std::span<const group_layout> scopes,
              std::size_t bucket_bytes, wire_format format)

@@ -45,21 +45,26 @@ public:
   /// Whether any rank has the gradient of `members()[position]`.
   bool is_present(std::size_t position) const { return !lacks_any_ || is_present_[position] != 0; }
 
+  /// Whether any rank has written these gradients since they were reduced.
+  bool were_rewritten() const {
+    return !all([](const answer& theirs) { return !theirs.has_rewritten; });
+  }
+
   static bool is_absent(const gradient_marks& marks, const contribution& mine, std::size_t owner) {
     return mine.lacks_all() || (marks.has_marks() && marks.is_absent(owner));
   }
 
   /// Collective. Returns whether all ranks gave the same `settings`.
   bool take(host::group& team, const call& described, const gradient_marks& marks, const contribution& mine,
-            std::uint64_t settings = 0) {
+            std::uint64_t settings = 0, bool has_rewritten = false) {
     const auto is_absent_here = [&](std::size_t owner) { return is_absent(marks, mine, owner); };
     const bool lacks =
         (marks.has_marks() || mine.lacks_all()) && std::any_of(members_.begin(), members_.end(), is_absent_here);
-    team.share(described, answer{mine.samples_now(), mine.task_share, settings, mine.task, lacks ? 1 : 0},
+    team.share(described, answer{mine.samples_now(), mine.task_share, settings, mine.task, lacks, has_rewritten},
                std::span(answers_));
 
     // Only if every rank lacks some gradient can one be absent everywhere.
-    lacks_any_ = all([](const answer& theirs) { return theirs.lacks != 0; });
+    lacks_any_ = all([](const answer& theirs) { return theirs.lacks; });
     if (lacks_any_) {
       std::transform(members_.begin(), members_.end(), is_present_.begin(),
                      [&](std::size_t owner) { return is_absent_here(owner) ? 0 : 1; });
@@ -80,7 +85,8 @@ private:
     double task_share;
     std::uint64_t settings;
     std::int32_t task;
-    std::int32_t lacks;
+    bool lacks;
+    bool has_rewritten;
   };
 
   template <class Condition>

@@ -28,6 +28,7 @@ public:
   gradient_hooks(module_binding<Communicator> bound, bool overlaps, bool broadcasts_buffers)
       : module_(std::move(bound)), is_marked_(module_.residents().size()), weighted_(is_marked_.size()),
         overlaps_(overlaps), broadcasts_buffers_(broadcasts_buffers) {
+    model().sees_backward = true;
     for (std::size_t index = 0; index < is_marked_.size(); ++index) {
       if (!model().entries()[index].is_buffer) {
         torch::autograd::impl::set_post_acc_grad_hooks(resident_at(index).tensor(),

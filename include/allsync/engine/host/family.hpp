@@ -21,7 +21,8 @@ struct family {
   int trace_row; ///< This rank in the whole job, of which the world may be a part.
   bool may_spin = true;
   /// Makes the path of a group that needs messages. Programs without an engine that has any do not compile it.
-  std::unique_ptr<path> (*connect)(group& team, std::shared_ptr<segment> board_memory) = nullptr;
+  std::unique_ptr<path> (*connect)(const group& team, detail::lookout& watch,
+                                   std::shared_ptr<segment> board_memory) = nullptr;
   std::shared_ptr<std::atomic<bool>> has_spent_group = std::make_shared<std::atomic<bool>>(false);
   std::shared_ptr<library_memory> library = std::make_shared<library_memory>();
 };

@@ -47,12 +47,13 @@ struct introduction {
 }
 
 /// Each host is an island if it has a board, and otherwise each rank is.
-[[gnu::cold]] inline std::unique_ptr<path> connect_by_messages(group& team, std::shared_ptr<segment> board_memory) {
+[[gnu::cold]] inline std::unique_ptr<path> connect_by_messages(const group& team, detail::lookout& watch,
+                                                               std::shared_ptr<segment> board_memory) {
   std::vector<int> keys = ranks_below(team.size());
   for (int& key : keys) {
     key = board_memory ? team.host_of(key) : key;
   }
-  return std::make_unique<message_path>(*team.messages(), islands(keys), team.rank(), std::move(board_memory), team);
+  return std::make_unique<message_path>(*team.messages(), islands(keys), team.rank(), std::move(board_memory), watch);
 }
 
 struct process_options {
@@ -95,9 +96,9 @@ struct process_options {
       family{options.segments, ranks_below(size),
              std::make_unique<witness>(make_heap_segment(journal::part_bytes), std::vector{rank}, rank),
              options.rank_in_job, false, connect_by_messages});
-  auto world =
-      std::make_shared<group>(relatives, membership{"the world", ranks_below(size), rank},
-                              std::make_shared<detail::timeout_setting>(options.timeout), std::move(messages), nullptr);
+  auto world = std::make_shared<checked_group>(relatives, membership{"the world", ranks_below(size), rank},
+                                               std::make_shared<detail::timeout_setting>(options.timeout),
+                                               std::move(messages), nullptr);
 
   std::vector<introduction> all = world->share(call, introduce(options.host_key));
   std::map<std::uint64_t, int> first_on;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <allsync/engine/host/group.hpp>
+#include <allsync/engine/host/checked_group.hpp>
 #include <allsync/engine/host/heap_segment.hpp>
 #include <allsync/engine/host/share_segment.hpp>
 
@@ -71,16 +71,16 @@ namespace allsync::host {
   if (!memory && !messages) {
     throw error(parent.context(call) + "out of memory");
   }
-  auto part = std::make_shared<group>(parent.relatives(), std::move(members),
-                                      std::make_shared<detail::timeout_setting>(parent.timeout()), std::move(messages),
-                                      std::move(memory));
+  auto part = std::make_shared<checked_group>(parent.relatives(), std::move(members),
+                                              std::make_shared<detail::timeout_setting>(parent.timeout()),
+                                              std::move(messages), std::move(memory));
   log_start(*part);
   return part;
 }
 
 /// The group of this rank alone. It needs no other rank.
 [[gnu::cold]] inline std::shared_ptr<group> split_off_self(const group& parent) {
-  return std::make_shared<group>(
+  return std::make_shared<checked_group>(
       parent.relatives(), membership{"a group of one", {parent.members().ranks[parent.rank()]}, 0, 2},
       std::make_shared<detail::timeout_setting>(parent.timeout()), nullptr, make_heap_segment(board::part_bytes));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <allsync/ops/instruction_set.hpp>
 #include <allsync/tensor/tensor_ref.hpp>
 
 #include <array>
@@ -34,13 +35,13 @@ void copy_band(const band rows, std::byte* packed) {
                          packed + (row * rows.length + column) * Width, Width);
   };
   for (std::size_t column = 0; column < rows.length && rows.height == band::full_height; ++column) {
-#pragma GCC unroll 8
+    ALLSYNC_UNROLL
     for (std::size_t row = 0; row < band::full_height; ++row) {
       copy(row, column);
     }
   }
   for (std::size_t row = 0; row < rows.height % band::full_height; ++row) {
-#pragma GCC unroll 4
+    ALLSYNC_UNROLL
     for (std::size_t column = 0; column < rows.length; ++column) {
       copy(row, column);
     }

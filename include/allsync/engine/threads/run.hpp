@@ -34,10 +34,10 @@ inline constexpr int max_ranks = 1024;
     host::family relatives{source, std::vector<int>(size),
                            std::make_unique<host::witness>(journals, host::ranks_below(size), rank), rank,
                            size <= static_cast<int>(std::thread::hardware_concurrency())};
-    world.emplace_back(std::make_shared<host::group>(std::make_shared<host::family>(std::move(relatives)),
-                                                     host::membership{"the world", host::ranks_below(size), rank},
-                                                     std::make_shared<detail::timeout_setting>(default_timeout),
-                                                     nullptr, board));
+    world.emplace_back(std::make_shared<host::checked_group>(
+        std::make_shared<host::family>(std::move(relatives)),
+        host::membership{"the world", host::ranks_below(size), rank},
+        std::make_shared<detail::timeout_setting>(default_timeout), nullptr, board));
   }
   host::log_start(world.front().control());
   return world;

@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <span>
 
-// Tells whether each host of a group holds the same values, however its ranks have divided them.
 namespace allsync::detail {
 
 /// The sums of a tensor's parts add up to that of the whole, if each starts at a multiple of 8 bytes.
@@ -29,7 +28,8 @@ inline std::uint64_t checksum_of(const host::sequence& data, index_range part) {
   return total;
 }
 
-/// Collective. `sums` and `by_host` are room for as many numbers as the world has ranks.
+/// Collective. Whether each host of a group holds the same values, however its ranks have divided them. `sums` and
+/// `by_host` are room for as many numbers as the world has ranks.
 inline bool have_hosts_equal_sums(host::group& team, const call& described, std::uint64_t own_sum,
                                   std::span<std::uint64_t> sums, std::span<std::uint64_t> by_host) {
   team.share(described, own_sum, sums);

@@ -4,6 +4,7 @@
 #include <allsync/train/model_calls.hpp>
 #include <allsync/train/optim/checksum.hpp>
 #include <allsync/train/optim/overlap.hpp>
+#include <allsync/train/optim/reduction_memo.hpp>
 #include <allsync/train/optim/shard_map.hpp>
 
 #include <algorithm>
@@ -112,24 +113,38 @@ public:
   std::byte* reduced() { return reduced_.reserve(model_->world(), map_.reduced_bytes); }
 
   /// Collective over each group that has parameters here. Ends the overlapped reductions, and then takes the roll
-  /// calls. `settings_of(team)` must be equal within each team; if it is not, `explain(team)` is shown for each rank.
+  /// calls. `settings_of(team)` must be equal within each team; if it is not, what differs among the fields of
+  /// `explain(team)` is shown.
   template <class SettingsOf, class Explain>
   void open(label action, const char* refusal, bool needs_world, SettingsOf settings_of, Explain explain) {
     if (overlap_) {
       overlap_->flush();
     }
-    take_roll_calls(
-        *model_, roll_calls_, refusal, needs_world || is_interlocked_, [&](std::size_t team, const char* reason) {
-          host::group& ranks = model_->communicator_of(team).control();
-          call described = call_of(action, team);
-          described.refusal = reason;
-          if (!roll_calls_[team].take(ranks, described, model_->marks, model_->own_weight, settings_of(team))) {
-            const std::vector<std::string> all = ranks.share_text(described, explain(team));
-            throw mismatch_error(
-                text({ranks.context(described), "ranks disagree on the options of ", quote(name()), ": ",
-                      who_has_what(ranks.members().ranks, std::vector<std::string_view>(all.begin(), all.end()))}));
-          }
-        });
+    const bool has_rewritten = refusal == nullptr && memo_.were_rewritten();
+    take_roll_calls(*model_, roll_calls_, refusal, needs_world || is_interlocked_,
+                    {.name = action, .subject = subject()}, [&](std::size_t team, const char* reason) {
+                      host::group& ranks = model_->communicator_of(team).control();
+                      call described = call_of(action, team);
+                      described.refusal = reason;
+                      if (!roll_calls_[team].take(ranks, described, model_->marks, model_->own_weight,
+                                                  settings_of(team), has_rewritten)) {
+                        const std::vector<std::string> all = ranks.share_text(described, explain(team));
+                        throw mismatch_error(text({ranks.context(described), "ranks disagree on the options of ",
+                                                   quote(name()), ": ", who_differs(ranks.members().ranks, all)}));
+                      }
+                    });
+    for (typename model_core<Communicator>::consumer* other : model_->consumers) {
+      if (other != this) {
+        other->on_other_step();
+      }
+    }
+  }
+
+  const reduction_memo<Communicator>& memo() const { return memo_; }
+  /// After `open`: whether the gradients are still as `allreduce_gradients` left them.
+  bool is_reduced() const {
+    return memo_.is_pending() && std::none_of(roll_calls_.begin(), roll_calls_.end(),
+                                              [](const roll_call& roll) { return roll.were_rewritten(); });
   }
 
   /// Zeroes what is absent, and reduces the sparse gradients.
@@ -169,6 +184,7 @@ public:
     for (const roll_call& roll : roll_calls_) {
       model_->marks.clear(roll.members());
     }
+    memo_.on_own_step();
   }
 
   call call_of(label action, std::size_t team) const {
@@ -290,6 +306,11 @@ private:
   bool on_written(std::size_t index, stream_type written_on) override {
     return overlap_ && overlap_->on_written(index, written_on);
   }
+  void on_other_step() override {
+    if (!model_->world().is_capturing()) {
+      memo_.on_other_step();
+    }
+  }
   bool is_under_way() const override { return overlap_ && overlap_->is_under_way(); }
 
   void on_complete(std::size_t owner) override {
@@ -311,6 +332,7 @@ private:
   std::uint64_t subject_digest_ = digest_of(options_.name);
   std::vector<std::optional<Communicator>> neighbours_; ///< By team, where each host has all slices.
   shard_map map_;
+  reduction_memo<Communicator> memo_{*model_, map_};
   std::vector<roll_call> roll_calls_;
   bool is_interlocked_ = false;
   std::vector<bound> buckets_;

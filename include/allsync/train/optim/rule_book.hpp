@@ -91,9 +91,11 @@ public:
   }
 
   [[gnu::cold]] std::string spell_out(std::size_t team) const {
-    std::string out(Rule::name);
-    for_each_option(team, [&](const option& setting) { out += text({" ", setting.name, "=", number(setting.value)}); });
-    return text({out, " (grouping ", assignments_[team] % 10000, ")"});
+    std::string out = join_fields({Rule::name, text({"parameter groups of kind ", assignments_[team] % 10000})});
+    for_each_option(team, [&](const option& setting) {
+      append_field(out, text({setting.name, "=", number(setting.value)}));
+    });
+    return out;
   }
 
 private:

@@ -46,8 +46,7 @@ public:
                                     .copies_slices_to_hosts = options.overlap}),
         book_(rule, options, map(), model().entries(), exchange_.roll_calls().size(), exchange_.world(),
               exchange_.set_up()),
-        statuses_(map().parameters.size()), latest_plans_(book_.resolved().size()), slots_(world()),
-        reductions_seen_(model().reductions_at_last_step) {
+        statuses_(map().parameters.size()), latest_plans_(book_.resolved().size()), slots_(world()) {
     const bool has_halves = std::any_of(map().buckets.begin(), map().buckets.end(),
                                         [](const auto& bucket) { return is_half(bucket.type); });
     const std::vector<char> halves_by_rank = exchange_.world().share(exchange_.set_up(), static_cast<char>(has_halves));
@@ -83,13 +82,16 @@ public:
   model_core<Communicator>& model() const { return exchange_.model(); }
 
   step_result<Communicator> step() {
-    const bool is_reduced = model().reductions != reductions_seen_;
+    const bool follows_reduction = exchange_.memo().is_pending();
     exchange_.open(
         action, refusal(), measures(),
-        [&](std::size_t team) { return mix(book_.digest(team), 2 * steps_ + (is_reduced ? 1 : 0)); },
+        [&](std::size_t team) { return mix(book_.digest(team), 2 * steps_ + (follows_reduction ? 1 : 0)); },
         [&](std::size_t team) {
-          return text({"step ", steps_ + 1, is_reduced ? " after allreduce_gradients, " : ", ", book_.spell_out(team)});
+          return join_fields({text({"step ", steps_ + 1}),
+                              follows_reduction ? "called allreduce_gradients" : "not called allreduce_gradients"}) +
+                 book_.spell_out(team);
         });
+    const bool is_reduced = exchange_.is_reduced();
     grow_state();
     if (!is_reduced) {
       exchange_.gather_gradients(action);
@@ -97,7 +99,7 @@ public:
     list_sparse_rows();
     const step_result<Communicator> result = is_one_pass(is_reduced) ? step_in_one_pass() : step_in_stages(is_reduced);
     exchange_.close();
-    reductions_seen_ = model().reductions_at_last_step = model().reductions;
+    model().reductions_at_last_step = model().reductions;
     ++steps_;
     return result;
   }
@@ -154,6 +156,10 @@ private:
 
   const char* refusal() {
     const char* flaw = book_.resolve();
+    if (exchange_.memo().is_shared() && world().is_capturing()) {
+      return "with several optimizers, a CUDA graph cannot have allreduce_gradients; leave it out, since step() "
+             "reduces";
+    }
     const bool must_grow = std::any_of(book_.resolved().begin(), book_.resolved().end(),
                                        [&](const auto& group) { return group.states > state_count_; });
     // Every replay would zero the new state again.
@@ -316,7 +322,6 @@ private:
   std::vector<parameter_status> statuses_;
   std::vector<std::size_t> latest_plans_;
   report_slots<Communicator> slots_;
-  std::uint64_t reductions_seen_;
   std::int64_t steps_ = 0;
   bool has_half_gradients_ = false; ///< On any rank.
 
