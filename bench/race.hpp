@@ -28,11 +28,13 @@ inline timings race(const as::host::communicator& world, const std::vector<conte
                     as::seconds budget) {
   using clock = std::chrono::steady_clock;
   constexpr int warm_up_rounds = 2;
-  constexpr int fewest_rounds = 9;
   std::vector<std::vector<double>> samples(contenders.size());
   const clock::time_point start = clock::now();
-  for (int round = -warm_up_rounds;
-       as::allreduce_value(world, round < fewest_rounds || clock::now() - start < budget, as::logical_or); ++round) {
+  const auto goes_on = [&](int round) {
+    const as::seconds spent = clock::now() - start;
+    return round < (spent < std::chrono::seconds(5) ? 9 : 3) || spent < budget;
+  };
+  for (int round = -warm_up_rounds; as::allreduce_value(world, goes_on(round), as::logical_or); ++round) {
     for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
       const std::size_t index = (turn + static_cast<std::size_t>(round + warm_up_rounds)) % contenders.size();
       const contender& entrant = contenders[index];

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <type_traits>
+#include <utility>
 
 // Runs a loop body that is written once on packs and on scalars, with the instruction set chosen at run time.
 namespace allsync::detail {
@@ -32,7 +33,9 @@ template <class Real, class Body>
 ALLSYNC_WIDE_TARGET void sweep_wide(Body& shared_body, std::size_t count) {
   Body body = shared_body;
   sweep_with<Real, wide_register>(body, count);
-  shared_body = body;
+  if constexpr (!requires { std::as_const(body).template at<1>(count); }) {
+    shared_body = body;
+  }
 }
 
 /// The same, on this processor's widest registers. `Body::takes_packs` is false for arithmetic that has only scalars.

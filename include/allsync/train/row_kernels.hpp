@@ -2,6 +2,7 @@
 
 #include <allsync/ops/weighted_sum.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -28,52 +29,54 @@ struct merge_rows {
   real_t<T>* merged;
   std::size_t width;
 
-  /// `load(first)` gives one or more elements of the input row that starts at `first`.
-  template <class Values, class Load>
-  ALLSYNC_HOST_DEVICE Values total(std::size_t row, const Load& load) const {
-    Values added(0);
-    for (std::size_t i = first_addends[row]; i < first_addends[row + 1]; ++i) {
-      added = added + load(addends[i].row * width) * static_cast<real_t<T>>(addends[i].weight);
-    }
-    return added;
+  template <class Values>
+  ALLSYNC_HOST_DEVICE static Values added(const Values& total, const Values& input, real_t<T> weight) {
+    return total + input * weight;
   }
 
-  struct one_column {
-    const T* column;
-    ALLSYNC_HOST_DEVICE real_t<T> operator()(std::size_t first) const { return static_cast<real_t<T>>(column[first]); }
-  };
-
   ALLSYNC_HOST_DEVICE void operator()(std::size_t index) const {
-    merged[index] = total<real_t<T>>(index / width, one_column{inputs + index % width});
+    real_t<T> total = 0;
+    for (std::size_t i = first_addends[index / width]; i < first_addends[index / width + 1]; ++i) {
+      total = added(total, static_cast<real_t<T>>(inputs[addends[i].row * width + index % width]),
+                    static_cast<real_t<T>>(addends[i].weight));
+    }
+    merged[index] = total;
   }
 };
 
-/// The same for one row, on the host's packs.
+/// Adds one input row to its merged row, on the host's packs.
 template <class T>
-struct merge_row {
+struct add_row {
   static constexpr bool takes_packs = true;
-  merge_rows<T> work;
-  std::size_t row;
-
-  template <std::size_t Lanes>
-  struct columns {
-    const T* first_column;
-    ALLSYNC_HOST_DEVICE auto operator()(std::size_t first) const {
-      if constexpr (Lanes == 1) {
-        return typename merge_rows<T>::one_column{first_column}(first);
-      } else {
-        return load_real<T, Lanes>(reinterpret_cast<const std::byte*>(first_column), first);
-      }
-    }
-  };
+  const std::byte* input;
+  const std::byte* coming; ///< A later input row, which the processor cannot foresee.
+  std::byte* merged;
+  real_t<T> weight;
+  bool is_first;
 
   template <std::size_t Lanes>
   [[gnu::always_inline]] void at(std::size_t column) const {
     using values = lanes_of<real_t<T>, Lanes>;
-    unaligned<values>::store(reinterpret_cast<std::byte*>(work.merged + row * work.width + column),
-                             work.template total<values>(row, columns<Lanes>{work.inputs + column}));
+    __builtin_prefetch(coming + column * sizeof(T));
+    const values total = is_first ? values(0) : load_real<real_t<T>, Lanes>(merged, column);
+    unaligned<values>::store(merged + column * sizeof(real_t<T>),
+                             merge_rows<T>::added(total, load_real<T, Lanes>(input, column), weight));
   }
 };
+
+template <class T>
+void merge_on_host(const merge_rows<T>& work, std::size_t rows) {
+  const auto input_of = [&, last = work.first_addends[rows] - 1](std::size_t index) {
+    return reinterpret_cast<const std::byte*>(work.inputs + work.addends[std::min(index, last)].row * work.width);
+  };
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (std::size_t i = work.first_addends[row]; i < work.first_addends[row + 1]; ++i) {
+      add_row<T> body{input_of(i), input_of(i + 4), reinterpret_cast<std::byte*>(work.merged + row * work.width),
+                      static_cast<real_t<T>>(work.addends[i].weight), i == work.first_addends[row]};
+      sweep<real_t<T>>(body, work.width);
+    }
+  }
+}
 
 template <class Real>
 struct join_rows {

@@ -83,8 +83,11 @@ public:
     std::byte* const all = gathered_.reserve(comm, offsets_.back() * size_of(type_));
     comm.gather(described, operand(tensor_ref(own_.reserve(comm, 0), type_, rows_.size() * width_)),
                 operand(tensor_ref(all, type_, offsets_.back())), partition(offsets_), {});
-    const auto weight_of_input = [&](std::size_t input) {
-      return weight_of(std::upper_bound(offsets_.begin(), offsets_.end(), input * width_) - offsets_.begin() - 1);
+    const auto weight_of_input = [&, rank = std::size_t{0}](std::size_t input) mutable { // inputs come in order
+      while (offsets_[rank + 1] <= input * width_) {
+        ++rank;
+      }
+      return weight_of(rank);
     };
     type_ == dtype::float64 ? merge(comm, reinterpret_cast<const double*>(all), rows_, own_, weight_of_input)
                             : merge(comm, reinterpret_cast<const float*>(all), rows_, own_, weight_of_input);
@@ -102,9 +105,9 @@ private:
   template <class T, class WeightOf>
   void merge(const Communicator& comm, const T* inputs, std::vector<std::int64_t>& rows,
              engine_table<std::byte>& merged, WeightOf weight_of) {
-    addends_.clear();
-    for (std::size_t input = 0; input < indices_.size() && width_ > 0; ++input) {
-      addends_.push_back({indices_[input], input, weight_of(input)});
+    addends_.resize(width_ > 0 ? indices_.size() : 0);
+    for (std::size_t input = 0; input < addends_.size(); ++input) {
+      addends_[input] = {indices_[input], input, weight_of(input)};
     }
     sort_addends();
     rows.clear();
@@ -123,10 +126,7 @@ private:
                                                                          first_table_.assign(comm, first_addends_), out,
                                                                          width_});
     } else {
-      for (merge_row<T> next{{inputs, addends_.data(), first_addends_.data(), out, width_}, 0}; next.row < rows.size();
-           ++next.row) {
-        sweep<real_t<T>>(next, width_);
-      }
+      merge_on_host<T>({inputs, addends_.data(), first_addends_.data(), out, width_}, rows.size());
     }
   }
 
@@ -137,14 +137,16 @@ private:
       return std::sort(addends_.begin(), addends_.end());
     }
     sorted_.resize(addends_.size());
-    for (int shift = 0; (table_rows_ - 1) >> shift > 0; shift += 8) {
-      std::array<std::size_t, 257> starts{};
+    constexpr int digit_bits = 9;
+    constexpr std::int64_t last_digit = (1 << digit_bits) - 1;
+    for (int shift = 0; (table_rows_ - 1) >> shift > 0; shift += digit_bits) {
+      std::array<std::size_t, last_digit + 2> starts{};
       for (const addend& next : addends_) {
-        ++starts[((next.target >> shift) & 255) + 1];
+        ++starts[((next.target >> shift) & last_digit) + 1];
       }
       std::partial_sum(starts.begin(), starts.end(), starts.begin());
       for (const addend& next : addends_) {
-        sorted_[starts[(next.target >> shift) & 255]++] = next;
+        sorted_[starts[(next.target >> shift) & last_digit]++] = next;
       }
       addends_.swap(sorted_);
     }
