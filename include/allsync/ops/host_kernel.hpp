@@ -37,7 +37,7 @@ template <class Arithmetic, class Value, class Op>
   const int sources = static_cast<int>(task.sources.size());
   for (; offset + sizeof(Value) <= task.bytes; offset += sizeof(Value)) {
     for (int rank = 0; rank < sources && sizeof(Value) == wide_register; ++rank) {
-      fetch_ahead(task.sources[rank] + offset);
+      fetch_ahead(task.sources[rank], offset, task.bytes);
     }
     const Value result = fold<Arithmetic>(op, load_at<Value>{task.sources.data(), offset}, sources, by);
     for (std::byte* target : task.targets) {

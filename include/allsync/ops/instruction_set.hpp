@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 /// Compiles a function for the wide instruction set, whatever the program's flags. FMA is left out on purpose:
 /// contraction would make the bits depend on the processor.
@@ -33,11 +32,13 @@ inline bool has_wide_registers() {
 #endif
 }
 
-/// Asks for the line that a pass over `data` will soon need. Processors do so only within a page.
-[[gnu::always_inline]] inline void fetch_ahead(const std::byte* data) {
+/// Asks for the line that a pass over `bytes` of `data` will need soon after `offset`. Processors do so only within a
+/// page. What lies past the end may be a peer's slice, and is left in its cache.
+[[gnu::always_inline]] inline void fetch_ahead(const std::byte* data, std::size_t offset, std::size_t bytes) {
   constexpr std::size_t distance = 1024;
-  // As an integer, since the address may be past the end. NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(data) + distance));
+  if (offset + distance < bytes) {
+    __builtin_prefetch(data + offset + distance);
+  }
 }
 
 /// Tells the processor that this is a spin loop.

@@ -17,7 +17,7 @@ template <class T, std::size_t Register>
   constexpr std::size_t loaded = Register / sizeof(real_t<T>);
   pack<double, lanes> sums[chains / lanes]{}; // compilers keep this form in registers
   for (; index + chains <= count; index += chains) {
-    fetch_ahead(values + index * sizeof(T));
+    fetch_ahead(values, index * sizeof(T), count * sizeof(T));
     ALLSYNC_UNROLL
     for (std::size_t first = 0; first < chains; first += lanes) {
       const auto reals = load_real<T, loaded>(values, index + first / loaded * loaded);

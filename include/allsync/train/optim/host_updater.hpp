@@ -30,6 +30,7 @@ struct update_run {
   real factor;
   real value_limit;
   update_t<Rule, real> update;
+  std::size_t count;
 
   template <std::size_t Lanes>
   [[gnu::always_inline]] void at(std::size_t index) const {
@@ -58,14 +59,14 @@ struct update_run {
 
   [[gnu::always_inline]] void fetch_inputs(std::size_t index) const {
     for (const std::byte* source : sources) {
-      fetch_ahead(source + index * sizeof(Gradient));
+      fetch_ahead(source, index * sizeof(Gradient), count * sizeof(Gradient));
     }
     for (const std::byte* target : targets) {
-      fetch_ahead(target + index * sizeof(Weight));
+      fetch_ahead(target, index * sizeof(Weight), count * sizeof(Weight));
     }
     with_each_state([&](int k) __attribute__((always_inline)) {
       if (k < state_count) {
-        fetch_ahead(states[k] + index * sizeof(real));
+        fetch_ahead(states[k], index * sizeof(real), count * sizeof(real));
       }
     });
   }
@@ -95,7 +96,8 @@ void update_elements(const update_context<Rule>& context, const segment& part, s
                                          plan.states,
                                          static_cast<real>(plan.factor),
                                          static_cast<real>(context.value_limit),
-                                         plan.template update<real>()};
+                                         plan.template update<real>(),
+                                         count};
   for (int k = 0; k < plan.states; ++k) {
     run.states[k] = context.states[k] + offset;
   }
@@ -175,12 +177,16 @@ private:
 
   template <class Gradient, class Visit>
   void in_blocks(const segment& part, gradient_source source, Visit visit) {
-    for (std::size_t skipped = 0; skipped < part.count; skipped += block) {
-      const std::size_t count = std::min(block, part.count - skipped);
+    const entry& tensor = *tensors_[part.parameter];
+    const bool needs_scratch =
+        !tensor.value.tensor.is_contiguous() || (source.reduced == nullptr && !tensor.gradient->tensor.is_contiguous());
+    const std::size_t length = needs_scratch ? block : part.count;
+    for (std::size_t skipped = 0; skipped < part.count; skipped += length) {
+      const std::size_t count = std::min(length, part.count - skipped);
       visit(skipped, count,
-            source.reduced != nullptr ? source.reduced + part.reduced + skipped * sizeof(Gradient)
-                                      : at_hand(tensors_[part.parameter]->gradient->tensor,
-                                                {part.first + skipped, count}, gradient_scratch_));
+            source.reduced != nullptr
+                ? source.reduced + part.reduced + skipped * sizeof(Gradient)
+                : at_hand(tensor.gradient->tensor, {part.first + skipped, count}, gradient_scratch_));
     }
   }
 
