@@ -28,6 +28,11 @@ TEST_CASE("ranks that disagree on the shape") {
   check_mismatch(
       [](auto& world, auto& data, bool odd) { as::allreduce(world, data.view(0, {odd ? 300000 : 0}), as::sum); },
       {"[0]", "[300000]"});
+  check_mismatch( // only one of these guesses at the order of its dimensions
+      [](auto& world, auto& data, bool odd) {
+        as::allreduce(world, data.view(0, odd ? as::extents{50, 60} : as::extents{3000}), as::sum);
+      },
+      {"rank 0 has [3000]", "rank 1 has [50x60]"});
   check_mismatch([](auto& world, auto& data, bool odd) { as::broadcast(world, data.view(0, {odd ? 1 : 300000})); },
                  {"[300000]", "[1]"});
   check_mismatch(

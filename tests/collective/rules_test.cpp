@@ -121,6 +121,23 @@ TEST_CASE("a column is reduced without touching its neighbour") {
   });
 }
 
+TEST_CASE("a matrix is combined by logical index, whether all ranks hold it by columns or only some") {
+  test::on_every_world([](test::world_type& world) {
+    const auto in_memory = [](const test::values<int>& logical, bool by_columns) {
+      test::values<int> laid_out = logical;
+      for (std::size_t i = 0; i < logical.size() && by_columns; ++i) {
+        laid_out[i % 30 * 41 + i / 30] = logical[i];
+      }
+      return laid_out;
+    };
+    for (const bool by_columns : {true, world.rank() > 0}) {
+      test::buffer<int> data(world, in_memory(test::ramp<int>(1230, world.rank() + 1), by_columns));
+      as::allreduce(world, data.view(0, {41, 30}, {by_columns ? 1 : 30, by_columns ? 41 : 1}), as::sum);
+      CHECK(data.read() == in_memory(test::ramp<int>(1230, test::triangle(world.size()), world.size()), by_columns));
+    }
+  });
+}
+
 TEST_CASE("empty and 0-d tensors work") {
   test::on_every_world([](test::world_type& world) {
     test::buffer<float> data(world, {static_cast<float>(world.rank() + 1), -1});

@@ -17,8 +17,8 @@ auto allreduce(const target<Communicator, View>& aimed, const Op& op, Policy how
   described.op = op_label<Op>(how);
   described.subject = checked_as;
   described.is_checked = !checked_as.text.empty();
-  aimed.admit(described);
-  aimed.comm.reduce(described, aimed.elementwise_operand(described), reduction, {});
+  aimed.run_elementwise(
+      described, [&](const call& attempt, const auto& data) { aimed.comm.reduce(attempt, data, reduction, {}); });
 }
 
 } // namespace detail

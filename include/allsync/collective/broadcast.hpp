@@ -12,8 +12,9 @@ template <class Communicator, class View>
 void broadcast(const target<Communicator, View>& aimed, root from) {
   call described = aimed.describe("broadcast");
   aimed.add_root(described, from);
-  aimed.admit(described);
-  aimed.comm.broadcast(described, aimed.elementwise_operand(described), static_cast<int>(from.rank));
+  aimed.run_elementwise(described, [&](const call& attempt, const auto& data) {
+    aimed.comm.broadcast(attempt, data, static_cast<int>(from.rank));
+  });
 }
 
 } // namespace detail

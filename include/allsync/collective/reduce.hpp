@@ -14,8 +14,9 @@ void reduce(const Where& where, Tensor&& data, Op op, root to = {}, Accumulation
   detail::call call = target.describe("reduce");
   call.op = detail::op_label<Op>(how);
   target.add_root(call, to);
-  target.admit(call);
-  target.comm.reduce(call, target.elementwise_operand(call), reduction, {static_cast<int>(to.rank)});
+  target.run_elementwise(call, [&](const detail::call& attempt, const auto& values) {
+    target.comm.reduce(attempt, values, reduction, {static_cast<int>(to.rank)});
+  });
 }
 
 } // namespace allsync

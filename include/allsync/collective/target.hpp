@@ -10,7 +10,6 @@
 #include <allsync/tensor/flaw.hpp>
 #include <allsync/tensor/memory_order.hpp>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -30,15 +29,6 @@ constexpr auto require_scope() {
                 "allsync: on a topology or in a model every tensor needs a scope, since a forgotten "
                 "one would mix private tensors; write as::shared<S>(x) with its scope, which is as::global if all "
                 "ranks share it.");
-}
-
-/// Collective. Whether all ranks give the same order.
-[[gnu::noinline]] inline bool is_common_order(host::group& team, const call& described, const extents& order) {
-  std::array least{code_of(order), ~code_of(order)};
-  const host::sequence codes(view(least.data(), least.size()));
-  team.reduce(described, {codes, codes, host_reduction(std::type_identity<std::uint64_t>{}, min),
-                          partition(least.size(), team.size(), 1)});
-  return least[0] == ~least[1];
 }
 
 /// A collective's group and tensor, once the scope has been resolved at compile time.
@@ -73,21 +63,30 @@ struct target {
 
   typename Communicator::operand operand() const { return typename Communicator::operand(view); }
 
-  /// Collective, for a call that treats each element alone. A large tensor that all ranks hold in one order, such as by
-  /// columns, travels in that order, since transposing it on a CPU costs many times the call.
-  typename Communicator::operand elementwise_operand(const call& described) const {
-    constexpr std::size_t fewest_bytes = std::size_t{128} << 10;
+  /// Calls `run(call, operand)`, which makes one call that treats each element alone. Host ranks first guess that they
+  /// all hold the tensor in one order, such as by columns, since transposing it costs many times the call.
+  template <class Run>
+  void run_elementwise(const call& described, Run run) const {
+    constexpr std::size_t fewest_bytes = 1024;
+    admit(described);
     if constexpr (!Communicator::is_stream_ordered) {
       if (view.shape().rank() > 1 && view.size() * sizeof(element) >= fewest_bytes && !described.is_checked) {
+        guess same_order{code_of({})};
+        call attempt = described;
+        attempt.guess = &same_order;
         if constexpr (View::is_always_contiguous) {
-          is_common_order(comm.control(), described, {});
-        } else if (const extents order = memory_order_of(view.shape(), view.strides());
-                   is_common_order(comm.control(), described, order)) {
-          return typename Communicator::operand(permuted(view, order));
+          run(attempt, operand());
+        } else {
+          const extents order = memory_order_of(view.shape(), view.strides());
+          same_order.value = code_of(order);
+          run(attempt, typename Communicator::operand(permuted(view, order)));
+        }
+        if (!same_order.is_wrong) {
+          return;
         }
       }
     }
-    return operand();
+    run(described, operand());
   }
 
   template <class Op, class Policy>

@@ -135,9 +135,9 @@ private:
   /// Neighbours by chance change nothing, since a plan that varied between runs could change NCCL's bits.
   static bool order_as_flat_buffer(std::vector<item>& items) {
     std::vector<item> ordered = items;
-    const auto filled =
-        std::stable_partition(ordered.begin(), ordered.end(), [](const item& i) { return i.bytes == 0; });
-    std::sort(filled, ordered.end(), [](const item& a, const item& b) { return a.address > b.address; });
+    const auto key = [](const item& i) { return std::pair(i.bytes > 0, i.bytes > 0 ? -i.address : i.lateness); };
+    std::sort(ordered.begin(), ordered.end(), [&](const item& a, const item& b) { return key(a) < key(b); });
+    const auto filled = std::find_if(ordered.begin(), ordered.end(), [](const item& i) { return i.bytes > 0; });
     const auto leaves_a_gap = [](const item& upper, const item& lower) {
       return lower.address + static_cast<std::int64_t>(lower.bytes) != upper.address;
     };

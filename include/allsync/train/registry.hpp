@@ -66,14 +66,13 @@ struct registry {
   }
 
 private:
-  /// Entries are large and far apart, so their names are sorted without them. Names with numbers in order of
-  /// registration are a bad case for quicksort.
+  /// Entries are large and far apart, so their names are sorted without them.
   void sort_by_name() {
     std::vector<std::pair<std::string_view, std::size_t>> names;
     for (const entry& tensor : entries) {
       names.emplace_back(tensor.name, names.size());
     }
-    std::stable_sort(names.begin(), names.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    std::sort(names.begin(), names.end());
     by_name.clear();
     for (const auto& [name, index] : names) {
       by_name.push_back(index);
