@@ -16,7 +16,7 @@ target_compile_options(allsync_development INTERFACE
   $<$<CONFIG:>:$<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISATION>>,$<TARGET_PROPERTY:OPTIMISATION>,-O2>>)
 
 # Programs are built as users build theirs, with -O2, unless their OPTIMISATION property trades that for build time.
-option(ALLSYNC_QUICK_BUILD "Do not optimise the benchmarks and GPU examples, which a test run only has to build" OFF)
+option(ALLSYNC_QUICK_BUILD "Do not optimise the benchmarks and the examples that a test run only builds, or runs briefly" OFF)
 function(allsync_build_quickly)
   if(ALLSYNC_QUICK_BUILD)
     set_target_properties(${ARGN} PROPERTIES OPTIMISATION -O0 UNITY_BUILD ON)

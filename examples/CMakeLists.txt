@@ -18,6 +18,7 @@ endif()
 
 add_executable(experts experts.cpp)
 target_link_libraries(experts PRIVATE allsync_development)
+allsync_build_quickly(experts)
 
 if(TARGET allsync_with_gpus)
   add_executable(digits_gpu digits/gpu_main.cu)

@@ -38,7 +38,7 @@ if(ALLSYNC_SANITIZE)
   # Training for long and trying every op take minutes here, and use no other protocol or memory.
   set(left_out "*digits example*")
   if(ALLSYNC_SANITIZE STREQUAL "thread")
-    string(APPEND left_out ",every op*")
+    string(APPEND left_out ",every op*,ResNet-50*")
   endif()
   allsync_add_test(threads threads_tests "--test-case-exclude=${left_out}")
   set_target_properties(host_suite threads_tests PROPERTIES OPTIMISATION -O0)

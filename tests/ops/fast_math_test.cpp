@@ -18,3 +18,10 @@ TEST_CASE("a NaN wins min and max under -ffast-math") {
     }
   });
 }
+
+TEST_CASE("a NaN is recognised under -ffast-math") {
+  volatile std::uint64_t bits = 0xfff8000000000000;
+  CHECK(as::detail::is_nan(as::detail::bit_cast<double>(std::uint64_t{bits})));
+  bits = 0xfff0000000000000;
+  CHECK_FALSE(as::detail::is_nan(as::detail::bit_cast<double>(std::uint64_t{bits})));
+}
