@@ -43,9 +43,10 @@ ALLSYNC_WIDE_TARGET inline void stream_lines(std::byte* to, const std::byte* fro
 
 ALLSYNC_WIDE_TARGET inline void relay_lines(std::byte* to, std::byte* through, const std::byte* from,
                                             std::size_t bytes) {
+  const std::size_t fetched = length_to_fetch(bytes);
   for (std::size_t at = 0; at < bytes; at += wide_register) {
-    fetch_ahead(through, at, bytes);
-    fetch_ahead(from, at, bytes);
+    fetch_ahead(through, at, fetched);
+    fetch_ahead(from, at, fetched);
     unaligned<register_bytes>::store(to + at, unaligned<register_bytes>::load(through + at));
     unaligned<register_bytes>::store(through + at, unaligned<register_bytes>::load(from + at));
   }

@@ -35,9 +35,10 @@ template <class Arithmetic, class Value, class Op>
 [[gnu::always_inline]] inline std::size_t fold_values(const Op& op, const fold_task task, std::size_t offset) {
   const divisor by(task.ranks);
   const int sources = static_cast<int>(task.sources.size());
+  const std::size_t fetched = sizeof(Value) == wide_register ? length_to_fetch(task.bytes) : 0;
   for (; offset + sizeof(Value) <= task.bytes; offset += sizeof(Value)) {
-    for (int rank = 0; rank < sources && sizeof(Value) == wide_register; ++rank) {
-      fetch_ahead(task.sources[rank], offset, task.bytes);
+    for (int rank = 0; rank < sources && fetched > 0; ++rank) {
+      fetch_ahead(task.sources[rank], offset, fetched);
     }
     const Value result = fold<Arithmetic>(op, load_at<Value>{task.sources.data(), offset}, sources, by);
     for (std::byte* target : task.targets) {

@@ -32,8 +32,18 @@ inline bool has_wide_registers() {
 #endif
 }
 
-/// Asks for the line that a pass over `bytes` of `data` will need soon after `offset`. Processors do so only within a
-/// page. What lies past the end may be a peer's slice, and is left in its cache.
+/// How much of a pass over `length` to `fetch_ahead`. AMD's Zen 3 gains up to a tenth by it, and Zen 4, its first with
+/// AVX-512, loses as much.
+inline std::size_t length_to_fetch(std::size_t length) {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") ? 0 : length;
+#else
+  return length;
+#endif
+}
+
+/// Asks for the line that a pass over `bytes` of `data` will need soon after `offset`. What lies past the end may be a
+/// peer's slice, and is left in its cache.
 [[gnu::always_inline]] inline void fetch_ahead(const std::byte* data, std::size_t offset, std::size_t bytes) {
   constexpr std::size_t distance = 1024;
   if (offset + distance < bytes) {

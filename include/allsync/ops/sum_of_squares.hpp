@@ -16,8 +16,9 @@ template <class T, std::size_t Register>
   constexpr std::size_t lanes = Register / sizeof(double);
   constexpr std::size_t loaded = Register / sizeof(real_t<T>);
   pack<double, lanes> sums[chains / lanes]{}; // compilers keep this form in registers
+  const std::size_t fetched = length_to_fetch(count * sizeof(T));
   for (; index + chains <= count; index += chains) {
-    fetch_ahead(values, index * sizeof(T), count * sizeof(T));
+    fetch_ahead(values, index * sizeof(T), fetched);
     ALLSYNC_UNROLL
     for (std::size_t first = 0; first < chains; first += lanes) {
       const auto reals = load_real<T, loaded>(values, index + first / loaded * loaded);

@@ -30,12 +30,12 @@ struct update_run {
   real factor;
   real value_limit;
   update_t<Rule, real> update;
-  std::size_t count;
+  std::size_t fetched; ///< In elements.
 
   template <std::size_t Lanes>
   [[gnu::always_inline]] void at(std::size_t index) const {
     using values = lanes_of<real, Lanes>;
-    if constexpr (Lanes > 1) {
+    if (Lanes > 1 && fetched > 0) {
       fetch_inputs(index);
     }
     const values weight = load_real<Weight, Lanes>(targets.back(), index);
@@ -59,14 +59,14 @@ struct update_run {
 
   [[gnu::always_inline]] void fetch_inputs(std::size_t index) const {
     for (const std::byte* source : sources) {
-      fetch_ahead(source, index * sizeof(Gradient), count * sizeof(Gradient));
+      fetch_ahead(source, index * sizeof(Gradient), fetched * sizeof(Gradient));
     }
     for (const std::byte* target : targets) {
-      fetch_ahead(target, index * sizeof(Weight), count * sizeof(Weight));
+      fetch_ahead(target, index * sizeof(Weight), fetched * sizeof(Weight));
     }
     with_each_state([&](int k) __attribute__((always_inline)) {
       if (k < state_count) {
-        fetch_ahead(states[k], index * sizeof(real), count * sizeof(real));
+        fetch_ahead(states[k], index * sizeof(real), fetched * sizeof(real));
       }
     });
   }
@@ -97,7 +97,7 @@ void update_elements(const update_context<Rule>& context, const segment& part, s
                                          static_cast<real>(plan.factor),
                                          static_cast<real>(context.value_limit),
                                          plan.template update<real>(),
-                                         count};
+                                         length_to_fetch(count)};
   for (int k = 0; k < plan.states; ++k) {
     run.states[k] = context.states[k] + offset;
   }
