@@ -66,6 +66,17 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes, 
   std::memcpy(to + head + body, from + head + body, bytes - head - body);
 }
 
+/// On AMD's processors a core refills a line three to six times as fast if its last reader has also written to it.
+inline bool hands_lines_back() { return this_processor() != processor::other; }
+
+/// For the only reader of what a peer has staged, once it has read it. The values are lost.
+inline void hand_back(std::byte* staged, std::size_t bytes) {
+  const std::size_t end = hands_lines_back() ? bytes : 0;
+  for (std::size_t at = 0; at < end; at += cache_line) {
+    staged[at] = std::byte{};
+  }
+}
+
 /// Moves `through` to `to` and refills it from `from`. In one pass the wait for a peer's lines and the wait for memory
 /// overlap.
 inline void relay_bytes(std::byte* to, std::byte* through, const std::byte* from, std::size_t bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 /// Compiles a function for the wide instruction set, whatever the program's flags. FMA is left out on purpose:
 /// contraction would make the bits depend on the processor.
@@ -32,14 +33,21 @@ inline bool has_wide_registers() {
 #endif
 }
 
-/// How much of a pass over `length` to `fetch_ahead`. AMD's Zen 3 gains up to a tenth by it, and Zen 4, its first with
-/// AVX-512, loses as much.
-inline std::size_t length_to_fetch(std::size_t length) {
+/// The processors whose caches need particular care.
+enum class processor : std::uint8_t { other, amd_before_zen4, amd_from_zen4 };
+
+inline processor this_processor() {
 #ifdef __x86_64__
-  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") ? 0 : length;
-#else
-  return length;
+  if (__builtin_cpu_is("amd")) {
+    return __builtin_cpu_supports("avx512f") ? processor::amd_from_zen4 : processor::amd_before_zen4;
+  }
 #endif
+  return processor::other;
+}
+
+/// How much of a pass over `length` to `fetch_ahead`. Zen 3 gains up to a tenth by it, and Zen 4 loses as much.
+inline std::size_t length_to_fetch(std::size_t length) {
+  return this_processor() == processor::amd_from_zen4 ? 0 : length;
 }
 
 /// Asks for the line that a pass over `bytes` of `data` will need soon after `offset`. What lies past the end may be a

@@ -47,7 +47,7 @@ public:
     const std::size_t length = chunk_bytes(data.bytes(), 1) / data.element_size();
     const auto stage = [&](std::size_t index) {
       if (rank_ == root) {
-        tuner_.stage(data, all.chunk(index, length), index, next_row());
+        tuner_.stage(data, all.chunk(index, length), has_one_reader({}), next_row());
       }
     };
     const opening way = open(call, data, data, data.bytes() <= small_bytes(), [&] { stage(0); });
@@ -56,8 +56,9 @@ public:
       board_.meet(call.digest);
     } else if (way == opening::staged) {
       pipeline(call, detail::divide_up(data.size(), length), stage, [&](std::size_t index) {
-        if (rank_ != root) {
-          data.write(all.chunk(index, length), row(root), stores_for(data.bytes()));
+        if (const detail::index_range part = all.chunk(index, length); rank_ != root) {
+          data.write(part, row(root), stores_for(data.bytes()));
+          detail::hand_back(row(root), has_one_reader({}) ? part.count * data.element_size() : 0);
         }
       });
     }
@@ -92,6 +93,9 @@ public:
       board_.meet(call.digest);
     } else if (way == opening::staged && is_small) {
       reducer_.reduce_alone(job, [&](int peer) { return row(peer); });
+      if (job.keeps(rank_) && has_one_reader(job.receivers)) {
+        for_each_peer([&](int peer) { detail::hand_back(row(peer), input.bytes()); });
+      }
     } else if (way == opening::staged) {
       reduce_staged(call, job, length);
     }
@@ -107,7 +111,7 @@ public:
     const auto stage = [&](std::size_t index) {
       const detail::index_range part = job.source(rank_).chunk(index, length);
       if (job.receivers.receiver != rank_ || job.input.contiguous_data() == nullptr) {
-        tuner_.stage(job.input, part, index, board_.next_page() + skip);
+        tuner_.stage(job.input, part, has_one_reader(job.receivers), board_.next_page() + skip);
       }
     };
     opening way = opening::staged;
@@ -122,15 +126,18 @@ public:
         store_chunk(job, peer, part, values_of(peer));
       }
     };
-    const std::size_t chunks = detail::divide_up(longest, length);
     if (way == opening::in_place) {
       take({0, longest}, [&](int peer) { return in_place_[0][peer] + job.source(peer).first * width; });
       board_.meet(call.digest);
-    } else if (way == opening::staged && size_ == 2 && job.receivers.is_everyone() && chunks > 1) {
+    } else if (way == opening::staged && size_ == 2 && job.receivers.is_everyone() && !is_inline) {
       swap_chunks(call, job, length);
     } else if (way == opening::staged) {
-      pipeline(call, chunks, stage, [&](std::size_t index) {
+      pipeline(call, detail::divide_up(longest, length), stage, [&](std::size_t index) {
         take({index, length}, [&](int peer) { return board_.page(peer) + skip; });
+        if (job.receivers.receiver == rank_ && !is_inline) {
+          for_each_peer(
+              [&](int peer) { detail::hand_back(row(peer), job.slices[peer].chunk(index, length).count * width); });
+        }
       });
     }
     return way != opening::disagreed;
@@ -147,6 +154,17 @@ private:
   std::size_t small_bytes() const { return board_.may_spin() ? 2048 : 65536; }
   std::byte* next_row() const { return board_.next_page() + board::lead_in; }
   std::byte* row(int rank) const { return board_.page(rank) + board::lead_in; }
+  /// Whether only one peer reads what a rank stages for `receivers`.
+  bool has_one_reader(detail::audience receivers) const { return size_ == 2 || !receivers.is_everyone(); }
+
+  template <class Visit>
+  void for_each_peer(Visit visit) const {
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != rank_) {
+        visit(peer);
+      }
+    }
+  }
 
   /// A result this large would leave the cache before it is read.
   static detail::stores stores_for(std::size_t bytes) {
@@ -212,9 +230,13 @@ private:
   void reduce_staged(ticket call, const reduce_job& job, std::size_t length) {
     const std::size_t chunks = detail::divide_up(job.slices.longest(), length);
     const std::size_t cell_bytes = length * job.input.element_size();
+    const auto cell_of = [&](int peer) { return row(peer) + slice_reducer::cell_index(peer, rank_) * cell_bytes; };
     for (std::size_t index = 0; index < chunks; ++index) {
-      reducer_.reduce(job, job.slices[rank_].chunk(index, length),
-                      [&](int peer) { return row(peer) + slice_reducer::cell_index(peer, rank_) * cell_bytes; });
+      const detail::index_range part = job.slices[rank_].chunk(index, length);
+      reducer_.reduce(job, part, cell_of);
+      for_each_peer([&](int peer) {
+        detail::hand_back(cell_of(peer), job.collects(peer) ? 0 : part.count * job.input.element_size());
+      });
       if (index == 0) {
         reducer_.stage(job, {1, length}, next_row());
       }
@@ -252,8 +274,12 @@ private:
         job.input.read(mine.chunk(index, length), spare);
       }
       store_chunk(job, rank_, {index, length}, spare);
-      job.output.write_and_refill(job.slices[peer].chunk(index, length), index % 2 == 0 ? row(peer) : next_row(),
-                                  job.input, mine.chunk(index + 1, length));
+      const detail::index_range taken = job.slices[peer].chunk(index, length);
+      const detail::index_range given = mine.chunk(index + 1, length);
+      job.output.write_and_refill(taken, index % 2 == 0 ? row(peer) : next_row(), job.input, given);
+      if (const std::size_t width = job.input.element_size(); index % 2 == 0 && taken.count > given.count) {
+        detail::hand_back(row(peer) + given.count * width, (taken.count - given.count) * width);
+      }
     }
   }
 

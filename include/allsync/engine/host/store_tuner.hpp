@@ -14,13 +14,15 @@ namespace allsync::host {
 /// both now and then. The choice changes no bit, and the receivers need not know it.
 class store_tuner {
 public:
-  /// Copies `range`, which is the `index`th chunk of a transfer, to `page`.
-  void stage(const sequence& data, detail::index_range range, std::size_t index, std::byte* page) {
+  /// Copies `range` to `page`.
+  void stage(const sequence& data, detail::index_range range, bool has_one_reader, std::byte* page) {
     const std::size_t half = range.count / 2;
+    if ((has_one_reader && detail::hands_lines_back()) || half * data.element_size() < shortest_trial) {
+      return data.read(range, page);
+    }
     // From the third chunk on, the page was last read by the receivers, as it is in the steady state.
-    if (index % chunks_between_trials != 2 || half * data.element_size() < shortest_trial) {
-      data.read(range, page, choice_);
-      return;
+    if (chunks_++ % chunks_between_trials != 2) {
+      return data.read(range, page, choice_);
     }
     const auto start = clock::now();
     data.read({range.first, half}, page, detail::stores::cached);
@@ -32,8 +34,9 @@ public:
 private:
   using clock = std::chrono::steady_clock;
   static constexpr std::size_t chunks_between_trials = 32;
-  static constexpr std::size_t shortest_trial = std::size_t{8} << 10;
+  static constexpr std::size_t shortest_trial = std::size_t{4} << 10;
 
+  std::size_t chunks_ = 0;
   detail::stores choice_ = detail::stores::cached;
 };
 
