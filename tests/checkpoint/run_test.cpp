@@ -117,6 +117,7 @@ TEST_CASE("one rank's failure to save or resume reaches all, and harms nothing")
       test::check_fails([&] { as::save(folder, unwritable, {}); }, {"rank 1: ", "rank-1.safetensors", "UTF-8"});
       test::check_fails([&] { as::save(folder, saved.model, {}, {.step = world.rank()}); }, {"step 0", "step 1"});
       test::check_fails([&] { as::save(folder, unwritable, saved.sgd); }, {"another model"});
+      test::check_fails([&] { as::save(folder, saved.model, saved.sgd); }, {"more optimizers", "{a, b}"});
       test::check_fails([&] { save_trainee(folder / "allsync-manifest.json", saved); }, {"rank 0: ", "cannot make"});
       CHECK(test::entries_in(folder) == 2);
 

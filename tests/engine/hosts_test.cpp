@@ -44,6 +44,7 @@ TEST_CASE("each collective sends the least that it can between unequal hosts") {
     CHECK(model.plan().buckets.front().path == "shared memory within hosts, messages between them");
     for (const bool overlap : {false, true}) {
       as::optimizer optimizer(model, as::sgd{.momentum = 0.9}, {.overlap = overlap});
+      check_copies(overlap ? 4 : 6, [&] { optimizer.step(); }); // the model's very first step broadcasts too
       check_copies(4, [&] { optimizer.step(); });
       const int sharers = overlap ? std::array{3, 2, 3, 1, 3, 2}[world.rank()] : 6;
       CHECK(optimizer.state_bytes() == count * sizeof(float) / sharers);

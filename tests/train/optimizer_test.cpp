@@ -130,6 +130,21 @@ TEST_CASE("a parameter without a gradient on any rank keeps its weight and its s
   });
 }
 
+TEST_CASE("weights that were never broadcast start from the first rank of their group") {
+  test::on_ranks(3, [](test::world_type& world) {
+    for (const bool overlap : {false, true}) {
+      test::scalars<> tiny(world, world.rank() == 0 ? 0 : 1);
+      for (const auto* tensor : {&tiny.a, &tiny.b, &tiny.head}) {
+        test::write(world, tensor->value(), {test::by_rank(world, {10, 20, 30})});
+      }
+      as::optimizer optimizer(tiny.model, test::descent, {.overlap = overlap});
+      tiny.set_gradients(3, 6, 2);
+      optimizer.step();
+      CHECK(test::is_near(tiny.weights(), {7, 4, test::by_rank(world, {8, 18, 18})}));
+    }
+  });
+}
+
 TEST_CASE("clipping") {
   test::on_ranks(2, [](test::world_type& world) {
     const auto clipped = [&](const as::step_settings& settings, float scale, std::optional<double> norm) {

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace allsync {
@@ -135,9 +136,10 @@ struct optimizer_list {
       : all{detail::any_optimizer(optimizers.core())...} {}
 
   /// Why they cannot go with this model, or null.
-  const char* flaw_for(const void* model) const {
+  template <class Communicator>
+  const char* flaw_for(const detail::model_core<Communicator>& model) const {
     for (const detail::any_optimizer& one : all) {
-      if (one.model != model) {
+      if (one.model != &model) {
         return "an optimizer belongs to another model";
       }
       if (std::count_if(all.begin(), all.end(), [&](const auto& other) { return other.identity == one.identity; }) >
@@ -146,6 +148,16 @@ struct optimizer_list {
       }
     }
     return nullptr;
+  }
+
+  /// The same for a save, which replaces the folder's checkpoint, and so would lose what is left out.
+  template <class Communicator>
+  const char* flaw_for_saving(const detail::model_core<Communicator>& model) const {
+    const auto alive = std::count_if(model.consumers.begin(), model.consumers.end(),
+                                     [](const auto* consumer) { return consumer->has_state(); });
+    return !all.empty() && std::cmp_less(all.size(), alive)
+               ? "the model has more optimizers; give all of them, as {a, b}, or {} to save no optimizer state"
+               : flaw_for(model);
   }
 };
 

@@ -139,7 +139,7 @@ resumed_run resume(const std::filesystem::path& folder, model<Topology>& restore
   core.require_committed("resume");
   host::group& world = core.world().control();
   const detail::call resuming{
-      .name = "resume", .subject = detail::label(folder.native()), .refusal = optimizers.flaw_for(&core)};
+      .name = "resume", .subject = detail::label(folder.native()), .refusal = optimizers.flaw_for(core)};
   const std::filesystem::path path = folder / detail::manifest_name;
   const std::string manifest = detail::read_on_first_rank(world, resuming, path, detail::max_json_bytes);
   std::optional<detail::rank_resumer> resumer;

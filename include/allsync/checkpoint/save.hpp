@@ -154,7 +154,8 @@ void save(const std::filesystem::path& folder, const model<Topology>& saved, con
   host::group& world = core.world().control();
   const std::string subject =
       detail::text({"step ", state.step, " with ", optimizers.all.size(), " optimizers to ", folder.native()});
-  const detail::call saving{.name = "save", .subject = detail::label(subject), .refusal = optimizers.flaw_for(&core)};
+  const detail::call saving{
+      .name = "save", .subject = detail::label(subject), .refusal = optimizers.flaw_for_saving(core)};
   std::optional<detail::run_folder> keeper;
   const std::string step_folder =
       detail::from_first_rank(world, saving, [&] { return keeper.emplace(folder, state.step).name(); });

@@ -16,6 +16,8 @@ public:
   /// Another consumer is about to take a step.
   virtual void on_other_step() = 0;
   virtual bool overlaps() const = 0;
+  /// Whether it holds state that a checkpoint can save.
+  virtual bool has_state() const = 0;
   /// Whether it has been told of a complete gradient since its last step began.
   virtual bool is_under_way() const = 0;
   virtual std::string describe() const = 0;

@@ -14,11 +14,30 @@
 namespace allsync::detail {
 
 template <class Communicator>
-void broadcast_cargo(const model_core<Communicator>& model, label name, cargo what) {
+void broadcast_cargo(model_core<Communicator>& model, label name, cargo what) {
   model.require_committed(name.text);
   for (const auto& bucket : model.launches()) {
     if (bucket.layout->what == what) {
       bucket.comm->broadcast(bucket.describe(name, {}), bucket.tensors.operand(), 0);
+    }
+  }
+  if (what == cargo::parameters) {
+    model.awaits_broadcast.assign(model.awaits_broadcast.size(), false);
+  }
+}
+
+/// A sharded step on weights that differ would take each slice from another rank. So if the program has never broadcast
+/// them, the first step does, for the teams in `rolls` that have members.
+template <class Communicator>
+void broadcast_if_awaited(model_core<Communicator>& model, label name, std::span<const roll_call> rolls) {
+  for (std::size_t team = 0; team < rolls.size(); ++team) {
+    if (model.awaits_broadcast[team] && rolls[team].has_peers()) [[unlikely]] {
+      for (const auto& bucket : model.launches()) {
+        if (bucket.layout->what == cargo::parameters && bucket.layout->team == team) {
+          bucket.comm->broadcast(bucket.describe(name, {}), bucket.tensors.operand(), 0);
+        }
+      }
+      model.awaits_broadcast[team] = model.world().is_capturing(); // a captured call has not run yet
     }
   }
 }

@@ -65,6 +65,7 @@ public:
   std::vector<consumer*> consumers;
   std::uint64_t reductions = 0; ///< Calls of `allreduce_gradients` so far.
   std::uint64_t reductions_at_last_step = 0;
+  std::vector<bool> awaits_broadcast; ///< By team: whether its ranks' parameters have never been made equal.
   bool has_interlocked_groups = false;
   bool sees_backward = false; ///< Whether its wrapper knows when gradients are written, and reduces them again.
 
@@ -263,6 +264,7 @@ private:
       }
       roll_calls.emplace_back(*team.control, std::move(trained));
     }
+    awaits_broadcast.assign(roll_calls.size(), true);
     has_interlocked_groups = are_interlocked(world().control(), roll_calls);
   }
 

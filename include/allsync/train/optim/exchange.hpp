@@ -28,6 +28,7 @@ struct exchange_options {
   bool buffers_private = false; ///< Whether gradients without peers are weighted into the buffer too, or left in place.
   /// Whether each host of a group has all slices. Only gradients then cross the network, so overlap can hide it all.
   bool copies_slices_to_hosts = false;
+  bool has_state = false;
 };
 
 /// The communication of a sharded step: gradients go to the owners of their slices, and new weights come back.
@@ -107,6 +108,7 @@ public:
   std::span<const bound> buckets() const { return buckets_; }
   std::span<const roll_call> roll_calls() const { return roll_calls_; }
   bool overlaps() const override { return options_.overlap; }
+  bool has_state() const override { return options_.has_state; }
   call set_up() const { return {.name = "making an optimizer", .subject = subject()}; }
 
   /// Where the owner's reduced slices are. A step in one pass never needs it, so it is made on first use.
@@ -133,6 +135,7 @@ public:
                                                    quote(name()), ": ", who_differs(ranks.members().ranks, all)}));
                       }
                     });
+    broadcast_if_awaited(*model_, action, roll_calls_);
     for (typename model_core<Communicator>::consumer* other : model_->consumers) {
       if (other != this) {
         other->on_other_step();

@@ -43,7 +43,8 @@ public:
       : exchange_(std::move(core), {.name = options.name,
                                     .parameters = options.parameters,
                                     .overlap = options.overlap,
-                                    .copies_slices_to_hosts = options.overlap}),
+                                    .copies_slices_to_hosts = options.overlap,
+                                    .has_state = true}),
         book_(rule, options, map(), model().entries(), exchange_.roll_calls().size(), exchange_.world(),
               exchange_.set_up()),
         statuses_(map().parameters.size()), latest_plans_(book_.resolved().size()), slots_(world()) {
