@@ -23,9 +23,12 @@ void time_sparse(session& current, std::size_t bytes) {
   constexpr std::size_t table_rows = 200'000;
   const auto ranks = static_cast<std::size_t>(current.world.size());
   std::vector<std::int64_t> rows(std::max<std::size_t>(bytes / (width * sizeof(float)), 1));
-  std::generate(rows.begin(), rows.end(),
-                [random = std::mt19937(current.world.rank())]() mutable { return random() % table_rows; });
-  const std::vector<float> values(rows.size() * width, 1);
+  std::vector<float> values(rows.size() * width);
+  const auto rewrite = [&] {
+    std::generate(rows.begin(), rows.end(),
+                  [random = std::mt19937(current.world.rank())]() mutable { return random() % table_rows; });
+    std::fill(values.begin(), values.end(), 1.0F);
+  };
   std::vector<float> table(table_rows * width);
   std::vector<std::int64_t> all_rows(rows.size() * ranks);
   std::vector<float> all_values(values.size() * ranks);
@@ -40,9 +43,9 @@ void time_sparse(session& current, std::size_t bytes) {
   current.results.add(
       {"sparse", "float32", bytes, 0,
        race(current.world,
-            {{"MPI_Allgather", nothing, [&] { mpi_sparse_mean(rows, values, all_rows, all_values, table.data()); },
+            {{"MPI_Allgather", rewrite, [&] { mpi_sparse_mean(rows, values, all_rows, all_values, table.data()); },
               [&](int) { return adds_up(table); }},
-             {"allsync", nothing,
+             {"allsync", rewrite,
               [&] {
                 embedding.add_gradient(rows, values);
                 model.allreduce_gradients();
