@@ -40,6 +40,8 @@ void count_on(int ranks, int per_host) {
     model.commit();
     as::optimizer optimizer(model, as::adamw{});
     report("set-up");
+    model.broadcast();
+    report("broadcast");
     optimizer.step();
     report("step");
     as::barrier(world);
