@@ -13,14 +13,19 @@
 // The collective calls of a committed model. They allocate nothing.
 namespace allsync::detail {
 
-template <class Communicator>
-void broadcast_cargo(model_core<Communicator>& model, label name, cargo what) {
-  model.require_committed(name.text);
+template <class Communicator, class IsChosen>
+void broadcast_buckets(const model_core<Communicator>& model, label name, IsChosen is_chosen) {
   for (const auto& bucket : model.launches()) {
-    if (bucket.layout->what == what) {
+    if (is_chosen(*bucket.layout)) {
       bucket.comm->broadcast(bucket.describe(name, {}), bucket.tensors.operand(), 0);
     }
   }
+}
+
+template <class Communicator>
+void broadcast_cargo(model_core<Communicator>& model, label name, cargo what) {
+  model.require_committed(name.text);
+  broadcast_buckets(model, name, [&](const schedule::bucket& layout) { return layout.what == what; });
   if (what == cargo::parameters) {
     model.awaits_broadcast.assign(model.awaits_broadcast.size(), false);
   }
@@ -32,11 +37,9 @@ template <class Communicator>
 void broadcast_if_awaited(model_core<Communicator>& model, label name, std::span<const roll_call> rolls) {
   for (std::size_t team = 0; team < rolls.size(); ++team) {
     if (model.awaits_broadcast[team] && rolls[team].has_peers()) [[unlikely]] {
-      for (const auto& bucket : model.launches()) {
-        if (bucket.layout->what == cargo::parameters && bucket.layout->team == team) {
-          bucket.comm->broadcast(bucket.describe(name, {}), bucket.tensors.operand(), 0);
-        }
-      }
+      broadcast_buckets(model, name, [&](const schedule::bucket& layout) {
+        return layout.what == cargo::parameters && layout.team == team;
+      });
       model.awaits_broadcast[team] = model.world().is_capturing(); // a captured call has not run yet
     }
   }
